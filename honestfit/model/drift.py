@@ -9,6 +9,7 @@ from honestfit.data import Points
 from honestfit.messages import Finding
 from honestfit.model.noise import Shared, Sizes
 from honestfit.model.part import Fitted, Parameter, Values, figures
+from honestfit.model.spectrum import hides_a_walk
 
 LONGEST = 100  # ranges of time. The prior must reach a random walk, or it would not cover one.
 
@@ -25,7 +26,8 @@ class Drift(Shared):
     def __init__(self, sizes: Sizes) -> None:
         curve, data = sizes.curve, sizes.curve.data
         self.along_x = data.times is None
-        times = np.unique(data.x[0] if data.times is None else data.times)
+        self.times = data.x[0] if data.times is None else data.times
+        times = np.unique(self.times)
         if len(times) < 3:
             raise ValueError("drift needs at least three different times.")
         self._start, self._span = times[0], times[-1] - times[0]
@@ -49,23 +51,24 @@ class Drift(Shared):
             )
         return (times - self._start) / self._span
 
+    def memory(self, values: Values) -> np.ndarray:
+        return values["memory"]
+
     def variance(self, values: Values) -> np.ndarray:
         """The stationary variance, from that within the table."""
-        return values["drift"] ** 2 / _share_seen(values["memory"])
+        return values[self.size] ** 2 / _share_seen(self.memory(values))
 
     def covariance(self, values: Values, first: Points, second: Points) -> np.ndarray:
         gaps = np.abs(self.position(first)[:, None] - self.position(second))
-        return self.variance(values)[:, None, None] * np.exp(
-            -gaps / values["memory"][:, None, None]
-        )
+        correlation = np.exp(-gaps / self.memory(values)[:, None, None])
+        return self.variance(values)[:, None, None] * correlation
 
     def sentences(self) -> list[str]:
         low, high = np.exp([self.parameters[0].low, self.parameters[0].high]) * self._span
         return [
             "An Ornstein-Uhlenbeck process, with correlation exp(-|Δt|/memory) and sd drift within "
             "the span of the data, allows for noise that wanders. The prior on memory is "
-            f"log-uniform from {figures(low)} to {figures(high)}, which reaches a random walk. "
-            "There is one memory, so slower wandering behind quick swings is not allowed for."
+            f"log-uniform from {figures(low)} to {figures(high)}, which reaches a random walk."
         ]
 
     def findings(self, fitted: Fitted) -> Iterator[Finding]:
@@ -84,6 +87,36 @@ class Drift(Shared):
         """Many rows measure the size of one step well, whatever the memory."""
         memory = np.exp(coordinates["memory"])
         return np.log(_share_seen(memory) / -np.expm1(-2 * self._gap / memory)) / 2
+
+
+class Walk(Drift):
+    """A second drift, of the longest memory. Without it, quick swings would decide the only one."""
+
+    title, size, symbol = "a random walk", "walk", "walk"
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        meaning = f"size of a random walk behind the drift, in {sizes.curve.prefix}{{y}}"
+        self.parameters = (sizes.shared("walk", meaning),)
+
+    def memory(self, values: Values) -> np.ndarray:
+        return np.full_like(values["walk"], LONGEST)
+
+    def sentences(self) -> list[str]:
+        return [
+            "The spectrum of the residuals showed slower wandering too (likelihood-ratio test), so "
+            "we added a random walk, with sd walk within the span of the data."
+        ]
+
+    def findings(self, fitted: Fitted) -> Iterator[Finding]:
+        return iter(())
+
+
+def drifts(sizes: Sizes) -> list[Drift]:
+    """A drift, and a walk too if the rows show one behind it."""
+    drift, pilot = Drift(sizes), sizes.pilot
+    hidden = hides_a_walk(drift.times, np.vstack([pilot.tangent, pilot.residuals]))
+    return [drift, Walk(sizes)] if hidden else [drift]
 
 
 def _share_seen(memory: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from honestfit.engines.solvers.dense import Dense
 from honestfit.engines.solvers.diagonal import Diagonal, Rotated
 from honestfit.engines.solvers.markov import Markov
 from honestfit.engines.solvers.smooth import Smooth
-from honestfit.model.drift import Drift
+from honestfit.model.drift import Drift, Walk
 from honestfit.model.groups import Groups
 from honestfit.model.model import Model
 from honestfit.model.noise import Covariance
@@ -29,7 +29,7 @@ def choose(model: Model, columns: np.ndarray | None = None) -> Solver:
             solver = Rotated
         case [Wiggle()] if even and columns is not None:
             solver = Smooth
-        case [Drift()]:
+        case [Drift()] | [Drift(), Walk()]:
             solver = Markov
         case [Groups()]:
             solver = Blocks

@@ -1,6 +1,7 @@
 """Each fast path against the covariance matrix written out in full."""
 
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -30,6 +31,7 @@ def options(labels, errors):
         "Rotated, no scatter": {"ycov": ycov, "scatter": False},
         "Markov": {"drift": True},
         "Markov, errors": {"drift": np.arange(N), "yerr": errors, "scatter": False},
+        "Markov, walk": {"drift": True},
         "Blocks": {"groups": labels},
         "Blocks, errors": {"groups": labels, "yerr": errors, "scatter": False},
         "Smooth": {"inadequacy": True},
@@ -45,7 +47,8 @@ NAMES = list(options(None, np.ones(N)))
 @cache
 def fitted(name, seed):
     x, y, labels, errors = table(seed)
-    return fit_line(x, y, **options(labels, errors)[name], draws=50, seed=0)
+    with patch("honestfit.model.drift.hides_a_walk", return_value="walk" in name):
+        return fit_line(x, y, **options(labels, errors)[name], draws=50, seed=0)
 
 
 def whole_matrix(noise, values):
@@ -75,7 +78,7 @@ def test_a_solver_agrees_with_the_inverse(name, seed, draw):
 
 
 @pytest.mark.parametrize(
-    "name", ["Markov", "Blocks", "Blocks, errors", "Dense", "Dense, no errors"]
+    "name", ["Markov", "Markov, walk", "Blocks", "Blocks, errors", "Dense", "Dense, no errors"]
 )
 def test_departures_follow_the_conditional_normal(name):
     fit = fitted(name, 0)
@@ -83,10 +86,11 @@ def test_departures_follow_the_conditional_normal(name):
     coefficients, values = fit.posterior.typical
     points = Points(np.array([[3, 3.05, -1, 6.0]]), np.array([0, 1, 1, 6]))  # the last is new
     terms = [term for term in noise.shared if term.symbol]
-    cross = terms[0].covariance(values, noise.rows, points)[0]
+    cross = sum(term.covariance(values, noise.rows, points)[0] for term in terms)
     gain = np.linalg.solve(whole_matrix(noise, values)[0], cross)
     mean = fit.model.curve.residuals(coefficients[None])[0] @ gain
-    root = np.linalg.cholesky(terms[0].covariance(values, points, points)[0] - cross.T @ gain)
+    prior = sum(term.covariance(values, points, points)[0] for term in terms)
+    root = np.linalg.cholesky(prior - cross.T @ gain)
     drawn = fit.posterior.solver.departures(
         terms,
         {key: v.repeat(count) for key, v in values.items()},

@@ -8,13 +8,15 @@ every curve.
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, fdtrc
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit, fdtrc, ndtri
 
 from honestfit.model.curve import Correction, Curve
 from honestfit.model.pilot import Pilot
 
 # Moving errors that do not follow the value would add noise to a fit, so it takes strong evidence:
-SURE, UNLIKELY = 3, 0.001  # standard errors, or about the same as a p-value
+SURE = 2.5  # standard errors, which honest errors pass on about one table in a hundred
+UNLIKELY = 0.001  # a p-value, for the further tests, so that they add little to that
 POWERS = np.array([0, 0.5, 1])  # of the value, in the usual errors: fixed, Poisson, a percentage
 MAX_ROWS = 20_000  # are plenty to see how the errors were made
 MOST_SHRINK = 10  # near zero a percentage of the curve vanishes, and one row would decide the fit
@@ -83,8 +85,11 @@ def _correct_y(result: Correction, pilot: Pilot) -> Correction:
 def _correct_covariance(result: Correction, pilot: Pilot) -> Correction:
     curve, ycov, fitted, said = pilot.curve, pilot.curve.given.ycov, _true_y(pilot), []
     assert ycov is not None
-    if (rebuilt := _rebuild_scale_error(ycov, curve.given.y, fitted)) is not None:
-        ycov = rebuilt
+    ycov, (count, block) = ycov.copy(), connected_components(ycov != 0)
+    for rows in (block == i for i in range(count)):  # each experiment may have its own
+        entries = np.ix_(rows, rows)
+        ycov[entries] = _rebuild_scale_error(ycov[entries], curve.given.y[rows], fitted[rows])
+    if not np.array_equal(ycov, curve.given.ycov):
         said.append(
             "A scale error in the covariance matrix had been built from the measured y, which "
             "biases a fit low, and was rebuilt from the fitted values."
@@ -124,9 +129,8 @@ def _move(
             power = _power(values[rows], errors[rows], fitted[rows], bool(curve.prefix))
             factor = (fitted / values) ** power
     factor = np.where((factor > 0) & np.isfinite(factor), factor, 1)
-    return errors * factor.clip(0 if curve.prefix else 1 / MOST_SHRINK) * curve.stretch(
-        fitted
-    ), power
+    factor = factor.clip(0 if curve.prefix else 1 / MOST_SHRINK)
+    return errors * factor * curve.stretch(fitted), power
 
 
 def _formula(
@@ -156,7 +160,7 @@ def _formula(
 
 
 def _power(values: np.ndarray, errors: np.ndarray, fitted: np.ndarray, in_logs: bool) -> float:
-    """The slope of ln error on ln(measured/fitted), with the fitted value held.
+    """The power of the value in the errors: the one that leaves them unrelated to the residuals.
 
     In logarithms no power is safe to assume, so there it need not be significant.
     """
@@ -165,20 +169,26 @@ def _power(values: np.ndarray, errors: np.ndarray, fitted: np.ndarray, in_logs: 
     alike = values * np.sign(fitted) > 0
     if alike.sum() < 4:
         return 0.0
-    held = np.column_stack([np.ones(alike.sum()), np.log(np.abs(fitted[alike]))])
-    held[:, 1] -= held[:, 1].mean()
-    pair = np.log(np.column_stack([values / fitted, errors])[alike])
-    u, v = (pair - held @ np.linalg.lstsq(held, pair)[0]).T
-    if u @ u < 1e-24:  # the rows lie on the curve, so no power would move an error
+    values, errors, fitted = (np.abs(column[alike]) for column in (values, errors, fitted))
+    if np.allclose(values, fitted, rtol=1e-12, atol=0):  # no power would move an error
         return float(in_logs)
-    slope = u @ v / (u @ u)
-    # White's standard error, since the noise differs from row to row, with its correction for few.
-    misses = (v - slope * u) / np.maximum(1 - u**2 / (u @ u) - 2 / len(u), 0.05)
-    margin = SURE * np.linalg.norm(u * misses) / (u @ u) + 1e-6
-    if slope < margin and not in_logs:
+    powers = np.linspace(0, 1, 21)
+    moved = errors[:, None] * (fitted / values)[:, None] ** powers
+    # Errors may grow with the true signal, so the fitted value is held.
+    held = np.column_stack([np.ones(len(fitted)), np.log(fitted) - np.log(fitted).mean()])
+    sizes = np.log(moved) - held @ np.linalg.lstsq(held, np.log(moved))[0]
+    z, scale = (values - fitted)[:, None] / moved, fitted[:, None] / moved
+    z -= scale * (z * scale).sum(axis=0) / (scale**2).sum(axis=0)  # each power has its own best fit
+    limit = 6 * np.median(np.abs(z), axis=0)  # 4 sd: near zero, the curve's own error would rule
+    products = sizes * z.clip(-limit, limit)
+    scores = products.sum(axis=0) / (np.linalg.norm(products, axis=0) + 1e-6)  # in standard errors
+    if scores[0] < SURE and not in_logs:
         return 0.0
-    nearest = POWERS[np.abs(POWERS - slope).argmin()]  # noise in the power would pass to the fit
-    return float(nearest if abs(slope - nearest) < margin else np.clip(slope, 0, 1))
+    # Noise in the power would pass to the fit, so a usual one is taken if the rows allow it.
+    usual = np.isin(powers, POWERS) & (np.abs(scores) < SURE + 1)
+    # In logarithms a wrong choice costs more, and a square root must beat odds of 7 to 1.
+    misfit = scores**2 + 4 * (powers == 0.5) * in_logs
+    return float(powers[np.where(usual | ~usual.any(), misfit, np.inf).argmin()])
 
 
 def _are_scaled_counts(values: np.ndarray, errors: np.ndarray) -> bool:
@@ -190,7 +200,7 @@ def _are_scaled_counts(values: np.ndarray, errors: np.ndarray) -> bool:
     counts = (values / errors) ** 2
     whole, first = np.unique(np.round(counts), return_index=True)
     phases = np.cos(2 * np.pi * counts[first][np.sqrt(whole) % 1 > 0])
-    return bool(phases.sum() > (SURE + 0.5) * np.sqrt(len(phases) / 2))
+    return bool(phases.sum() > -ndtri(UNLIKELY / 4) * np.sqrt(len(phases) / 2))
 
 
 def _sentence(curve: Curve, axis: str, power: float) -> list[str]:
@@ -213,11 +223,13 @@ def _chance_of_normal(pilot: Pilot, fraction: np.ndarray) -> float:
     return float(expit(skew @ (z**3 - 3 * z).clip(-30, 30) / 6 - skew @ skew / 12))
 
 
-def _rebuild_scale_error(ycov: np.ndarray, y: np.ndarray, fitted: np.ndarray) -> np.ndarray | None:
+def _rebuild_scale_error(ycov: np.ndarray, y: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     """``ycov`` with any scale error that was built from the measured y built from ``fitted``.
 
     The first lets a fit shrink the residuals along with the curve (Peelle's puzzle).
     """
+    if len(ycov) < 5:  # too few entries to show how they were made
+        return ycov
     rows = np.arange(len(ycov))[:: 1 + len(ycov) // 200]
     i, j = (rows[places] for places in np.triu_indices(len(rows), 1))
     unit = np.abs(fitted).max()
@@ -229,10 +241,10 @@ def _rebuild_scale_error(ycov: np.ndarray, y: np.ndarray, fitted: np.ndarray) ->
     # Only a matrix that was made this way has the rows' own noise in it, off its diagonal.
     without = entries - terms[:, 1:] @ np.linalg.lstsq(terms[:, 1:], entries)[0]
     left = entries - terms @ weights
-    if weights[0] < 1e-9 or len(i) < 10 or left @ left > 0.1 * (without @ without):
-        return None
+    if weights[0] < 1e-9 or left @ left > 0.1 * (without @ without):
+        return ycov
     rebuilt = ycov + weights[0] * ycov.max() * (np.outer(fitted, fitted) - np.outer(y, y))
-    return rebuilt if np.linalg.eigvalsh(rebuilt)[0] > 0 else None
+    return rebuilt if np.linalg.eigvalsh(rebuilt)[0] > 0 else ycov
 
 
 def _bias(fraction: np.ndarray) -> np.ndarray:

@@ -105,11 +105,23 @@ def test_count_rates_from_unequal_exposures(longest):
     assert_calibrated(pulls(simulate_fit))
 
 
-def test_a_scale_error_built_from_the_measured_y_is_rebuilt():
+def test_count_rates_that_a_table_has_rounded():
     def simulate_fit(rng):
-        x = np.linspace(1, 10, 40)
-        y = rng.normal((3 + 2 * x) * rng.normal(1, 0.1), 1)
-        return fit_line(x, y, ycov=np.eye(40) + np.outer(y, y) / 100, scatter=False), "b", 2
+        x, exposure = np.linspace(0, 10, 600), rng.uniform(1, 10, 600)
+        counts = rng.poisson(exposure * (5 + x))
+        y, yerr = (counts / exposure).round(1), (np.sqrt(counts.clip(1)) / exposure).round(1)
+        return fit_line(x, y, yerr=yerr, scatter=False, draws=1), "centre", 10
+
+    assert_calibrated(pulls(simulate_fit))
+
+
+@pytest.mark.parametrize("experiments", [1, 3])
+def test_a_scale_error_built_from_the_measured_y_is_rebuilt(experiments):
+    def simulate_fit(rng):
+        x, source = np.linspace(1, 10, 40), np.arange(40) % experiments
+        y = rng.normal((3 + 2 * x) * rng.normal(1, 0.1, experiments)[source], 1)
+        ycov = np.eye(40) + np.outer(y, y) / 100 * (source == source[:, None])
+        return fit_line(x, y, ycov=ycov, scatter=False), "b", 2
 
     assert_calibrated(pulls(simulate_fit))
 

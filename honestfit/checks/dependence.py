@@ -22,7 +22,7 @@ BATCHES = "If the rows come in batches, such as subjects or runs, pass their lab
 
 def correlation(r: Residuals) -> Iterator[Finding]:
     """Along the worst predictor and down the table, the plainer first."""
-    along = [min(_serial(r.fit.pooled(v, 1 / r.sd)), _slow(r, j)) for j, v in enumerate(r.levels)]
+    along = [min(serial(r.fit.pooled(v, 1 / r.sd)), _slow(r, j)) for j, v in enumerate(r.levels)]
     j = int(np.argmin(along))
     found = [(along[j], _along_x(r, j))] if along[j] < OVERLAPPING / len(along) else []
     if _order_is_news(r, r.levels[j] if found else None):
@@ -122,7 +122,7 @@ def rough_wiggle(r: Residuals) -> Iterator[Finding]:
             yield advise(request, fault, TO_DRIFT)
 
 
-def _serial(fit: Regression) -> float:
+def serial(fit: Regression) -> float:
     """The lesser p-value of next neighbours and of slow waves, which move a slope more."""
     if fit.dof < 12:
         return fit.neighbours()

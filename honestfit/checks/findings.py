@@ -4,7 +4,7 @@ Each fault has a classical test on the residuals. One fault can pass for another
 does for outliers, so a test that finds its fault removes it before the next test sees them.
 """
 
-from honestfit.checks import dependence, modes, population, shape, spread
+from honestfit.checks import dependence, jump, modes, population, shape, spread
 from honestfit.checks.advice import advise
 from honestfit.checks.residuals import Residuals
 from honestfit.engines import Posterior
@@ -34,16 +34,16 @@ def _test(r: Residuals) -> list[Finding]:
     priors = [*shape.contradicted_priors(r)]
     true_x = [*population.skewed_population(r)]
     scatter = [*spread.changing_scatter(r)]
-    curve = [*shape.held_coefficients(r), *shape.false_cure(r), *shape.bend(r)]
+    curve = [*shape.held_coefficients(r), *shape.false_cure(r), *jump.step(r), *shape.bend(r)]
     shared = [*dependence.rough_wiggle(r), *dependence.correlation(r), *dependence.replicates(r)]
     return [
         *priors,
+        *true_x,  # it biases the slope, which can then pass for a bend
         *curve,
         *shared,
         *scatter,
         *spread.outliers(r),
         *spread.stated_errors(r),
-        *true_x,
         *dependence.within_and_between(r),
         *shape.leverage(r),
     ]

@@ -15,6 +15,7 @@ from helpers import datasets
 from honestfit import fit_curve, fit_line, fit_power_law
 
 FAULTS = {
+    "step": "jumps near",
     "bend": "curves with",
     "correlation": "correlated along",
     "changing scatter": "scatter changes",
@@ -307,7 +308,8 @@ def test_direction_units_and_seed_change_nothing(fault, seed, shift, scale, erro
     table.index += 1
     moved = (table * [1, scale, abs(scale)] + [shift, 0, 0])[::-1]
     fits = (fit_line(t.x, t.y, yerr=t.e if errors else None, draws=10) for t in (table, moved))
-    first, second = ((faults(f), sorted(re.findall(r"\d+", str(f.findings)))) for f in fits)
+    numbers = re.compile(r"x [=>] \S+|(\d+)")  # but for the place of a step, which moves with x
+    first, second = ((faults(f), sorted(numbers.findall(str(f.findings)))) for f in fits)
     assert first == second
 
 

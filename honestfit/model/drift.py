@@ -9,7 +9,7 @@ from honestfit.data import Points
 from honestfit.messages import Finding
 from honestfit.model.noise import Shared, Sizes
 from honestfit.model.part import Fitted, Parameter, Values, figures
-from honestfit.model.spectrum import hides_a_walk
+from honestfit.model.periodogram import hides_a_walk
 
 LONGEST = 100  # ranges of time. The prior must reach a random walk, or it would not cover one.
 

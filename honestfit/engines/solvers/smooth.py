@@ -6,7 +6,7 @@ kernel is so smooth that a few hundred of those span it, which makes the cost li
 """
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
 
 import numpy as np
@@ -21,6 +21,7 @@ from honestfit.model.part import Values
 from honestfit.model.wiggle import Wiggle, kernel
 
 MAX_ORDER = 3000  # the largest matrix that a prediction diagonalises
+MAX_KNOTS = 20  # more mean that some errors are next to nothing, and C nearly singular
 CHUNK = 4096  # rows rotated at a time
 
 
@@ -37,15 +38,17 @@ class Smooth(Solver):
         # Equal errors only scale D, so one spectrum serves every sigma.
         self._even = np.ptp(self.noise.stated) == 0
         self._spectra: dict[float, Spectrum] = {}
+        self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def marginalise(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
-        d, m, grams, ln_dets = values["d"].ravel(), values["m"].ravel(), [], []
-        for sigma in values.get("sigma", np.zeros(1)).ravel():
-            spectrum, level = self._spectrum(sigma), self._level(sigma)
-            gram, ln_det = spectrum.gram(d, m**2 / level)
-            grams.append(gram / level)
-            ln_dets.append(ln_det + self.n * np.log(level))
-        return self._root(np.concatenate(grams, axis=2), np.concatenate(ln_dets))
+        """With unequal errors each sigma needs its own spectra, so a few are interpolated."""
+        d, m = values["d"].ravel(), values["m"].ravel()
+        sigma = values.get("sigma", np.zeros(1)).ravel()
+        if self._even or len(sigma) == 1 or self._knots.count > MAX_KNOTS:
+            return self._marginalise(sigma, d, m)
+        if self._last is None or not np.array_equal(np.r_[d, m], self._last[0]):
+            self._last = np.r_[d, m], *self._marginalise(self._knots.sigma, d, m)
+        return self._knots.interpolate(*self._last[1:], sigma)
 
     def solve(self, values: Values, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         solved, ln_det = np.empty((count(values), *columns.shape[1:])), np.empty(count(values))
@@ -89,6 +92,22 @@ class Smooth(Solver):
             drawn[some] = spectrum.wiggles(x, d, mixes[some], ratio, scale, rng)
         return drawn
 
+    def _marginalise(
+        self, sigmas: np.ndarray, d: np.ndarray, m: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        grams, ln_dets = [], []
+        for sigma in sigmas:
+            spectrum, level = self._spectrum(sigma), self._level(sigma)
+            gram, ln_det = spectrum.gram(d, m**2 / level)
+            grams.append(gram / level)
+            ln_dets.append(ln_det + self.n * np.log(level))
+        return self._root(np.concatenate(grams, axis=2), np.concatenate(ln_dets))
+
+    @cached_property
+    def _knots(self) -> "Knots":
+        assert self.noise.scatter is not None
+        return Knots(self.noise.stated, np.exp(self.noise.scatter.parameters[0].high))
+
     def _level(self, sigma: np.ndarray) -> np.ndarray:
         """The factor by which D exceeds the variance of its spectrum's noise."""
         return self.noise.stated[0] + sigma**2 if self._even else np.ones_like(sigma)
@@ -112,6 +131,35 @@ class Smooth(Solver):
         for i, key in enumerate(keys):
             some = np.flatnonzero(which == i)
             yield some, self._spectrum(key.real), key.imag, ratio[some]
+
+
+class Knots:
+    """Chebyshev nodes in ln(sigma² + the least stated variance), along which C changes smoothly."""
+
+    def __init__(self, stated: np.ndarray, largest: float) -> None:
+        self._least = max(stated.min(), 1e-30)
+        self._half = np.log1p(largest**2 / self._least) / 2
+        # C is singular no nearer than π to this axis, which sets how fast the series converges.
+        rate = np.arcsinh(np.pi / self._half)
+        self.count = int(np.log(20 * len(stated)) / rate) + 1  # a summary moves by 0.001 sd
+        nodes, self._to_series = _chebyshev(self.count)
+        self.sigma = np.sqrt(self._least * np.expm1((nodes + 1) * self._half))
+
+    def interpolate(
+        self, root: np.ndarray, ln_det: np.ndarray, sigma: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The results of ``marginalise``, from the knots to ``sigma``. Pivots go as logarithms."""
+        position = np.log1p(sigma**2 / self._least) / self._half - 1
+        weights = chebyshev.chebvander(position, self.count - 1) @ self._to_series
+
+        def at_sigma(values: np.ndarray) -> np.ndarray:
+            rest = values.shape[:-1]
+            return (weights @ values.reshape(*rest, self.count, -1)).reshape(*rest, -1)
+
+        pivots = np.abs(root.diagonal().T)[:, None]
+        root = at_sigma(root / pivots)
+        root *= np.exp(at_sigma(np.log(pivots)))
+        return root, at_sigma(np.where(np.isinf(ln_det), np.nan, ln_det))
 
 
 def order(span: float, d: float) -> int:

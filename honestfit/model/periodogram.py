@@ -16,13 +16,13 @@ def hides_a_walk(times: np.ndarray, columns: np.ndarray) -> bool:
     """A likelihood-ratio test. ``columns`` holds the curve's terms, then the residuals."""
     if len(np.unique(times)) < FEWEST + len(columns):
         return False
-    spectrum = _Spectrum(times, columns)
-    shares, ln_memories = np.linspace(-6, 6, 7), np.linspace(-0.7, np.log(spectrum.count), 8)
-    without = spectrum.least_misfit(ln_memories, shares)
-    return without - spectrum.least_misfit(ln_memories, shares, np.linspace(-4, 2, 4)) > GAIN
+    power = _Periodogram(times, columns)
+    shares, ln_memories = np.linspace(-6, 6, 7), np.linspace(-0.7, np.log(power.count), 8)
+    without = power.least_misfit(ln_memories, shares)
+    return without - power.least_misfit(ln_memories, shares, np.linspace(-4, 2, 4)) > GAIN
 
 
-class _Spectrum:
+class _Periodogram:
     """The products of the columns' cosine transforms, summed in bands of frequency."""
 
     def __init__(self, times: np.ndarray, columns: np.ndarray) -> None:

@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -15,27 +15,14 @@ from matplotlib.figure import Figure
 from honestfit.data import Data
 from honestfit.engines import Posterior
 from honestfit.report import style, wording
-from honestfit.report.marks import Painter
 from honestfit.report.panels import Panels
 
 ACROSS = 3  # panels in a row, at most
 
-
-class Label(NamedTuple):
-    """Only a label that was passed to ``plot`` may hold maths. Any other is only ever text."""
-
-    text: str
-    maths: bool = False
-
-    def within(self, form: str) -> "Label":
-        return Label(form.format(self.text), self.maths)
-
-    def put_on(self, axis: Axis, width: int) -> None:
-        if self.maths:
-            axis.set_label_text(self.text, parse_math=True)
-        else:
-            lines = textwrap.fill(self.text, width, break_long_words=False)
-            axis.set_label_text(lines, parse_math=False, usetex=False)
+#: A column's wording, and any label that was passed to ``plot``. Only that may hold maths.
+type Label = tuple[str, str | None]
+#: The axes of the predictors; of all of them together; and of the residuals.
+type Layout = tuple[list[Axes], Axes | None, Axes | None]
 
 
 def draw(
@@ -48,109 +35,93 @@ def draw(
     color: str | None,
 ) -> Figure:
     """Draw on ``axes``, or on a new figure in the book's style. See ``Fit.plot``."""
-    color = color or style.COLORS[posterior.model.color]
+    count, timed = len(data.names), data.times is not None
+    given = [None] * count if xlabel is None else [*np.ravel(np.array(xlabel, object))]
+    if len(given) != count:
+        raise ValueError(f"xlabel needs one label for each of {', '.join(data.names)}.")
+    x, y = list(zip(wording.x_labels(data), given)), (wording.y_label(data), ylabel)
+    # Many predictors in time are mostly seasons, which say little one at a time.
+    shown = 0 if timed and count > ACROSS else count
+
+    if axes is None:
+        plt.draw_if_interactive()  # a notebook's backend must not start inside the style
     # The user's own curve may not be finite between the rows. That leaves a gap in its line.
-    with np.errstate(all="ignore"):
-        sheet = _Sheet(posterior, data, level, color, xlabel, ylabel)
+    with np.errstate(all="ignore"), plt.style.context(style.STYLE if axes is None else {}):
+        panels = Panels(posterior, data, level, color or style.COLORS[posterior.model.color])
+        layout = _new_axes(shown, count > 1, timed) if axes is None else _own_axes(axes, shown)
+        main, together, residuals = layout
+        for j, ax in enumerate(main):
+            panels.along(j, ax, residuals if count == 1 and not timed else None)
+        if data.times is not None:
+            panels.against_time(data.times, together, residuals)
+        elif count > 1:
+            panels.against_fitted(together, residuals)
+        _label_axes(layout, data, x, y)
+        figure: Any = (together or main[0]).get_figure(root=True)
         if axes is None:
-            plt.draw_if_interactive()  # a notebook's backend must not start inside the style
-            with plt.style.context(style.STYLE):
-                figure: Any = sheet.on_a_new_figure()
-        else:
-            figure = sheet.on(list(np.ravel(np.array(axes, object))))
+            figure.align_ylabels()
+            _legend(figure)
     figure._repr_mimebundle_ = partial(_show_once, figure)
     return figure
 
 
-class _Sheet:
-    """The panels of the predictors; with several, one of all of them together; the residuals."""
-
-    def __init__(
-        self, posterior: Posterior, data: Data, level: float, color: str, xlabel: Any, ylabel: Any
-    ) -> None:
-        self._count = count = len(data.names)
-        given = [None] * count if xlabel is None else [*np.ravel(np.array(xlabel, object))]
-        if len(given) != count:
-            raise ValueError(f"xlabel needs one label for each of {', '.join(data.names)}.")
-        *self._x, self._y = (
-            Label(name) if own is None else Label(own, maths=True)
-            for own, name in zip([*given, ylabel], [*wording.x_labels(data), wording.y_label(data)])
+def _own_axes(given: Axes | Sequence[Axes], shown: int) -> Layout:
+    axes, count = list(np.ravel(np.array(given, object))), shown or 1
+    if len(axes) - count not in (0, 1) or not all(isinstance(ax, Axes) for ax in axes):
+        each = "one for each predictor" if shown else "for the data against time"
+        raise ValueError(
+            f"ax must be {count} matplotlib axes, {each}, or {count + 1} to show the residuals too."
         )
-        self._panels = Panels(posterior, data, level)
-        self._painter = Painter(data, posterior.outlier_probability, color)
-        self._timed = data.times is not None
-        #: What the residuals are drawn against.
-        self._last = self._x[0] if count == 1 else self._y.within("fitted {}")
-        if self._timed:
-            by_row = np.array_equal(data.times, np.flatnonzero(data.kept))  # type: ignore[arg-type]
-            self._last = Label(data.labels.get("times", "row number" if by_row else "time"))
-        # Many predictors in time are mostly seasons, which say little one at a time.
-        self._time_only = self._timed and count > ACROSS
+    return axes[:shown], None if shown else axes[0], axes[-1] if len(axes) > count else None
 
-    def on(self, axes: list[Axes]) -> Any:
-        """Draw on the user's axes."""
-        count = 1 if self._time_only else self._count
-        if len(axes) - count not in (0, 1) or not all(isinstance(ax, Axes) for ax in axes):
-            each = "for the data against time" if self._time_only else "one for each predictor"
-            raise ValueError(
-                f"ax must be {count} matplotlib axes, {each}, or {count + 1} to show the "
-                "residuals too."
-            )
-        main, residuals = axes[:count], axes[count] if len(axes) > count else None
-        if self._time_only:
-            self._paint([], main[0], residuals)
-        else:
-            self._paint(main, None, residuals)
-        return axes[0].get_figure(root=True)
 
-    def on_a_new_figure(self) -> Figure:
-        count = 0 if self._time_only else self._count
-        across = 2 if count == 4 else int(np.clip(count, 1, ACROSS))
-        down, together = math.ceil(count / across), self._count > 1
-        heights = [2.0 if together else 3.0] * down + [2.2 if count else 3.0] * together + [1.2]
-        figure = plt.figure(figsize=(6, sum(heights) + 0.4 + 0.4 * down * together))
-        grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
-        main = [figure.add_subplot(grid[divmod(j, across)]) for j in range(count)]
-        for ax in main[1:]:
-            ax.sharey(main[0])
-        overview = figure.add_subplot(grid[-2, :]) if together else None
-        above = overview or (None if self._timed else main[0])
-        residuals = figure.add_subplot(grid[-1, :], sharex=above)
-        self._paint(main, overview, residuals)
+def _new_axes(shown: int, several: bool, timed: bool) -> Layout:
+    across = 2 if shown == 4 else int(np.clip(shown, 1, ACROSS))
+    down = math.ceil(shown / across)
+    heights = [2.0 if several else 3.0] * down + [2.2 if shown else 3.0] * several + [1.2]
+    figure = plt.figure(figsize=(6, sum(heights) + 0.4 + 0.4 * down * several))
+    grid = figure.add_gridspec(len(heights), across, height_ratios=heights)
+    main = [figure.add_subplot(grid[divmod(j, across)]) for j in range(shown)]
+    for j, ax in enumerate(main[1:], 1):
+        ax.sharey(main[0])
+        if j % across:
+            _hide_labels(ax.yaxis)
+    together = figure.add_subplot(grid[-2, :]) if several else None
+    if above := together or (None if timed else main[0]):
+        _hide_labels(above.xaxis)
+    return main, together, figure.add_subplot(grid[-1, :], sharex=above)
 
-        if above:
-            above.tick_params(labelbottom=False, which="both")
-            above.set_xlabel("")
-            above.xaxis.get_offset_text().set_visible(False)
-        for ax in (ax for j, ax in enumerate(main) if j % across):
-            ax.tick_params(labelleft=False, which="both")
-            ax.set_ylabel("")
-            ax.yaxis.get_offset_text().set_visible(False)
-        figure.align_ylabels()
-        _legend(figure)
-        return figure
 
-    def _paint(self, main: list[Axes], overview: Axes | None, residuals: Axes | None) -> None:
-        panels, first, several = self._panels, None, self._count > 1
+def _hide_labels(axis: Axis) -> None:
+    """Of an axis that is shared with its neighbour."""
+    axis.set_tick_params(which="both", label1On=False)
+    axis.label.set_visible(False)
+    axis.get_offset_text().set_visible(False)
 
-        def paint(ax: Axes, panel: Any, x: Label, y: Label, width: int = 60) -> None:
-            self._painter.paint(ax, panel)
-            x.put_on(ax.xaxis, width)
-            y.put_on(ax.yaxis, 24 if several else 34)  # characters that fit beside the panel
 
-        for j, ax in enumerate(main):
-            first = panels.along(j)
-            y = self._y.within("{}, adjusted") if several else self._y
-            paint(ax, first, self._x[j], y, 60 // min(self._count, ACROSS))
-        if overview:
-            panel = panels.in_time() if self._timed else panels.observed()
-            paint(overview, panel, self._last, self._y)
-        if residuals:
-            residuals.margins(y=0.12)
-            paint(residuals, panels.residuals(first), self._last, Label(""))
-            residuals.set_ylabel(panels.residual_label)
-            if self._timed:  # years would read as 0.01 + 2.02e3
-                residuals.ticklabel_format(axis="x", useOffset=False)
+def _label_axes(layout: Layout, data: Data, x: list[Label], y: Label) -> None:
+    """Each width is the number of characters that fit along the panel."""
+    (main, together, residuals), several = layout, len(x) > 1
+    for ax, label in zip(main, x):
+        _label(ax.xaxis, label, 60 // min(len(x), ACROSS))
+        _label(ax.yaxis, y, 24 if several else 34, "{}, adjusted" if several else "{}")
+    if together:
+        _label(together.yaxis, y, 24)
+    last, form = (y, "fitted {}") if several else (x[0], "{}")
+    if data.times is not None:
+        by_row = np.array_equal(data.times, np.flatnonzero(data.kept))
+        last, form = (data.labels.get("times", "row number" if by_row else "time"), None), "{}"
+    for ax in filter(None, [together, residuals]):
+        _label(ax.xaxis, last, 60, form)
+
+
+def _label(axis: Axis, label: Label, width: int, form: str = "{}") -> None:
+    words, given = label
+    if given is None:
+        lines = textwrap.fill(form.format(words), width, break_long_words=False)
+        axis.set_label_text(lines, parse_math=False, usetex=False)
+    else:
+        axis.set_label_text(form.format(given), parse_math=True)
 
 
 def _legend(figure: Figure) -> None:

@@ -1,0 +1,94 @@
+"""The numbers behind a fit's figure: its curve, its bands, and what its rows share."""
+
+from functools import cached_property
+
+import numpy as np
+
+from honestfit.data import Points
+from honestfit.engines import Posterior
+from honestfit.engines.solvers.base import batches
+from honestfit.model.drift import Drift
+from honestfit.model.groups import Groups
+from honestfit.model.noise import Shared
+from honestfit.prediction import observe
+
+SEED = 1618  # used in pairs, which no user's seed equals: their noise would echo the draws
+
+
+class Fitted:
+    """A posterior, with no more draws than a figure needs. All is in the curve's space.
+
+    The mean of a drift or wiggle over the rows counts as part of the curve. A slow departure trades
+    it freely with the intercept, and the band would then show that trade, and nothing of the slope.
+    """
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._curve = curve = posterior.curve
+        self._rng, self._centre = np.random.default_rng([SEED, 1]), curve.centre
+        self.coefficients = posterior.typical[0][None]
+
+        # What rows share departs from the curve by group, along times of its own, or along x.
+        terms = [term for term in posterior.model.noise.shared if term.symbol]
+        self.by_group: list[Shared] = [t for t in terms if isinstance(t, Groups)]
+        self.in_time: list[Shared] = [t for t in terms if isinstance(t, Drift) and not t.along_x]
+        self.along_x = [t for t in terms if t not in self.by_group + self.in_time]
+
+        # A draw of a departure costs a pass over the rows, and the user's own function may be slow.
+        draws = int(np.clip(2e7 / curve.n, 50, 1000)) if terms else 4000 if curve.linear else 1000
+        self._posterior = posterior.thinned(draws)
+        self._levels, self._level = np.zeros(1), 0.0  # of each draw, and of the typical curve
+        if wandering := self.in_time + self.along_x:
+            some, times = slice(None, None, 1 + curve.n // 200), curve.data.times
+            rows = Points(curve.data.x[:, some], None, None if times is None else times[some])
+            departures = self._posterior.departures(rows, self._rng, wandering)
+            self._levels = departures.mean(axis=1, keepdims=True)
+            self._level = np.mean(self._drawn(rows.x) + self._levels - self.typical(rows.x))
+
+    def points(self, j: int, x: np.ndarray) -> np.ndarray:
+        """These values of predictor j, with the others at their centres."""
+        points = np.repeat(self._centre[:, None], len(x), axis=1)
+        points[j] = x
+        return points
+
+    def typical(self, x: np.ndarray, j: int | None = None) -> np.ndarray:
+        """The curve at points, or at values of predictor j. It goes in blocks, to spare memory."""
+        heights = np.empty(x.shape[-1])
+        for some in batches(len(heights), len(self._centre)):
+            points = x[:, some] if j is None else self.points(j, x[some])
+            heights[some] = self._curve.at(self.coefficients, points)[0] + self._level
+        return heights
+
+    def band(self, x: np.ndarray, tails: list[float]) -> np.ndarray:
+        """The curve's interval."""
+        return np.quantile(self._drawn(x) + self._levels, tails, axis=0)
+
+    def with_departures(self, points: Points, terms: list[Shared]) -> np.ndarray:
+        """Draws of the curve and these terms together, in which their errors largely cancel."""
+        return self._drawn(points.x) + self._posterior.departures(points, self._rng, terms)
+
+    def of_groups(self, points: Points) -> np.ndarray:
+        """The mean height of each point's own group."""
+        return (self.with_departures(points, self.by_group) + self._levels).mean(axis=0)
+
+    def new_point_band(self, means: np.ndarray, x: np.ndarray, tails: list[float]) -> np.ndarray:
+        """The interval of a new y about draws of its mean, in the user's units."""
+        band = np.full((2, x.shape[1]), np.nan)
+        for i in np.flatnonzero(np.isfinite(means).all(axis=0)):
+            rng = np.random.default_rng([SEED, 2])  # one seed for every x keeps the edge smooth
+            y = observe(self._posterior, means[:, [i]], x[:, [i]], slice(None), rng)
+            band[:, i] = np.quantile(y, tails, method="nearest")
+        return band
+
+    @cached_property
+    def at_rows(self) -> np.ndarray:
+        """Each row's fitted value, on its group's line if it has one."""
+        curve, posterior = self._curve, self._posterior
+        if not self.by_group:
+            return self.typical(curve.data.x)
+        if self.along_x or self.in_time:  # such a fit has few rows
+            return self.of_groups(posterior.model.noise.rows)
+        offsets = curve.residuals(self.coefficients)[0] - posterior.own_residuals()
+        return self.typical(curve.data.x) + curve.scale * offsets
+
+    def _drawn(self, x: np.ndarray) -> np.ndarray:
+        return self._curve.at(self._posterior.coefficients, x)

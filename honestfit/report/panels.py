@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from honestfit.columns import YEAR
 from honestfit.data import Data, Points
 from honestfit.engines import Posterior
-from honestfit.report.fitted import Fitted
+from honestfit.report.heights import Heights
 from honestfit.report.marks import GROUP_COLORS, MAX_POINTS, Marks
 from honestfit.report.style import COLORS
 
@@ -24,7 +24,7 @@ class Panels:
 
     def __init__(self, posterior: Posterior, data: Data, level: float, color: str) -> None:
         self._data, self._curve, self._model = data, posterior.curve, posterior.model
-        self._fitted, self._marks = Fitted(posterior), Marks(data, posterior.outlier_probability)
+        self._heights, self._marks = Heights(posterior), Marks(data, posterior.outlier_probability)
         self._tails, self._percent = [(1 - level) / 2, (1 + level) / 2], f"{100 * level:.10g}%"
         self._bold: dict[str, Any] = {"color": color, "zorder": 2.2}
         self._counts = bool(self._model.rows and self._model.rows.discrete)
@@ -37,10 +37,10 @@ class Panels:
 
         The residuals go ``below``, against the same x.
         """
-        curve, data, fitted = self._curve, self._data, self._fitted
+        curve, data, heights = self._curve, self._data, self._heights
         y, yerr = data.y, self._yerr
         if len(data.x) > 1:
-            shift = fitted.typical(curve.data.x[j], j) - fitted.typical(curve.data.x)
+            shift = heights.typical(curve.data.x[j], j) - heights.curve_at_rows
             y = curve.from_space(curve.to_space(data.y) + shift)
             yerr = None if yerr is None else yerr * curve.stretch(data.y) / curve.stretch(y)
         dated = data.names[j] in data.dates
@@ -57,10 +57,10 @@ class Panels:
                 each.set_xticks([0, 1])
         if binary:  # nothing lies between 0 and 1, so each has a short, level bar
             bars = np.array([-0.2, 0.2, np.nan, 0.8, 1.2])
-            self._bands(ax, below, fitted.points(j, np.array([0.0, 0, 0, 1, 1])), bars)
+            self._bands(ax, below, heights.points(j, np.array([0.0, 0, 0, 1, 1])), bars)
         else:
             grid = self._grid(j)
-            self._bands(ax, below, fitted.points(j, grid), self._across(j, curve.from_space(grid)))
+            self._bands(ax, below, heights.points(j, grid), self._across(j, curve.from_space(grid)))
             self._group_lines(ax, j)
 
         x, unit = self._across(j, data.x[j]), DAYS if dated else 1
@@ -69,7 +69,7 @@ class Panels:
         self._marks.draw(ax, x, y, yerr, xerr, ellipses)
         if below:
             if ellipses is not None:  # sheared, so that the curve lies level
-                slope = curve.scale * curve.gradient(fitted.coefficients[0], curve.data.x)[0]
+                slope = curve.scale * curve.gradient(heights.coefficients[0], curve.data.x)[0]
                 dx, dy = ellipses
                 rise = (slope * curve.stretch(data.x[0]))[:, None] * dx / unit
                 ellipses = np.array([dx, curve.stretch(data.y)[:, None] * dy - rise])
@@ -78,7 +78,7 @@ class Panels:
     def against_fitted(self, ax: Axes | None, below: Axes | None) -> None:
         """y and its residuals against its fitted value: how several predictors do together."""
         curve = self._curve
-        x, yerr = curve.from_space(self._fitted.at_rows), self._yerr_in_space()
+        x, yerr = curve.from_space(self._heights.at_rows), self._yerr_in_space()
         equal = np.linspace(x.min(), x.max(), 100)  # it bends, if one axis has a zero
         if curve.axis != "linear":
             for each in filter(None, [ax, below]):
@@ -95,17 +95,17 @@ class Panels:
 
     def against_time(self, times: np.ndarray, ax: Axes | None, below: Axes | None) -> None:
         """The data and the fit against the times of the drift, which runs through the residuals."""
-        curve, fitted = self._curve, self._fitted
+        curve, heights = self._curve, self._heights
         if ax:
             self._set_yscale(ax)
             rows = np.argsort(times)[:: 1 + len(times) // MAX_POINTS]
-            y = curve.from_space(fitted.at_rows[rows])
+            y = curve.from_space(heights.at_rows[rows])
             ax.plot(times[rows], y, label="fit, without the drift", **self._bold)
             self._marks.draw(ax, times, self._data.y, self._yerr)
         if below:
             some = _distinct(times)
             points = Points(np.repeat(curve.centre[:, None], len(some), axis=1), None, some)
-            drift = fitted.with_departures(points, fitted.in_time) - fitted.typical(points.x)
+            drift = heights.with_departures(points, heights.in_time) - heights.typical(points.x)
             below.plot(some[[0, -1]], [0, 0], **self._bold)
             below.plot(some, drift.mean(axis=0), label="the drift", **THIN)
             self._residuals(below, times, self._yerr_in_space())
@@ -113,28 +113,28 @@ class Panels:
 
     def _bands(self, ax: Axes, below: Axes | None, points: np.ndarray, x: np.ndarray) -> None:
         """The curve and its bands, worked out at ``points`` and drawn at ``x``."""
-        fitted, natural, color = self._fitted, self._curve.from_space, self._bold["color"]
-        typical = fitted.typical(points)
+        heights, natural, color = self._heights, self._curve.from_space, self._bold["color"]
+        typical = heights.typical(points)
 
         def draw(y: np.ndarray, **look: Any) -> None:
             """A line, or a band if ``y`` has two rows. The curve's band is not a group's."""
             _line_or_band(ax, x, y, **look)
-            if below and (y.ndim == 1 or not fitted.by_group):
+            if below and (y.ndim == 1 or not heights.by_group):
                 _line_or_band(below, x, self._miss(y, typical), **look)
 
-        name = "population" if fitted.by_group else "trend" if fitted.along_x else "curve"
-        band = natural(fitted.band(points, self._tails))
+        name = "population" if heights.by_group else "trend" if heights.along_x else "curve"
+        band = natural(heights.band(points, self._tails))
         draw(band, color=color, alpha=0.35, label=f"{name}, {self._percent}")
         draw(natural(typical), **self._bold)
-        means = fitted.with_departures(Points(points), fitted.along_x)
-        if fitted.along_x:
-            label = "with the " + " and ".join(term.symbol for term in fitted.along_x)
+        means = heights.with_departures(Points(points), heights.along_x)
+        if heights.along_x:
+            label = "with the " + " and ".join(term.symbol for term in heights.along_x)
             draw(natural(means.mean(axis=0)), label=label, **THIN)
-        if fitted.in_time or fitted.by_group or not (self._counts or self._model.noise.scatter):
+        if heights.in_time or heights.by_group or not (self._counts or self._model.noise.scatter):
             return  # a new point would need its time or its group, or has only its own error
-        band = fitted.new_point_band(means, points, self._tails)
+        band = heights.new_point_band(means, points, self._tails)
         name = "new point" if self._data.yerr is None else "with the extra scatter"
-        shade = "0.3" if fitted.along_x else color  # grey, so that the trend's own band stands out
+        shade = "0.3" if heights.along_x else color  # grey, so that the trend's own band stands out
         draw(band, color=shade, alpha=0.14, label=f"{name}, {self._percent}")
         if len(self._data.y) > 1000:  # so pale a band would be lost among the rows
             for edge in band:
@@ -147,8 +147,8 @@ class Panels:
             return
         each, x, size = np.arange(len(names)), curve.data.x[j], 2 if curve.straight else 40
         grids = [np.linspace(x[groups == g].min(), x[groups == g].max(), size) for g in each]
-        points = Points(self._fitted.points(j, np.concatenate(grids)), each.repeat(size))
-        lines = curve.from_space(self._fitted.of_groups(points)).reshape(-1, size)
+        points = Points(self._heights.points(j, np.concatenate(grids)), each.repeat(size))
+        lines = curve.from_space(self._heights.of_groups(points)).reshape(-1, size)
         for g, (grid, line) in enumerate(zip(grids, lines)):
             look: dict[str, Any] = {"color": COLORS["context"], "linewidth": 0.8, "zorder": 2.1}
             label = "each group" if g == 0 else ""
@@ -159,11 +159,11 @@ class Panels:
             ax.plot(self._across(j, curve.from_space(grid)), line, label=label, **look)
 
     def _residuals(self, ax: Axes, x: np.ndarray, *errors: np.ndarray | None) -> None:
-        fit = "group" if self._fitted.by_group else "trend" if self._fitted.along_x else "fit"
+        fit = "group" if self._heights.by_group else "trend" if self._heights.along_x else "fit"
         label = f"ln(data / {fit})" if self._curve.prefix else f"data − {fit}"
-        ax.set_ylabel("(data − fit)\n/ √fit" if self._counts else label)
+        ax.set_ylabel("(data − fit)\n/ √fit" if self._counts else label, usetex=False)
         ax.margins(y=0.12)
-        self._marks.draw(ax, x, self._miss(self._data.y, self._fitted.at_rows), *errors)
+        self._marks.draw(ax, x, self._miss(self._data.y, self._heights.at_rows), *errors)
 
     def _miss(self, y: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         """The residual from ``fitted``, which is in the curve's space. For counts, Pearson's."""
@@ -184,7 +184,7 @@ class Panels:
         """Even steps along predictor j, and the rows' own x if there is detail to follow."""
         x = self._curve.data.x[j]
         even = np.linspace(x.min(), x.max(), 200)
-        if self._curve.linear and not self._fitted.along_x:
+        if self._curve.linear and not self._heights.along_x:
             return even
         own = _distinct(x)
         in_a_gap = np.diff(own.searchsorted(even), prepend=-1) == 0

@@ -15,7 +15,7 @@ from honestfit.prediction import observe
 SEED = 1618  # used in pairs, which no user's seed equals: their noise would echo the draws
 
 
-class Fitted:
+class Heights:
     """A posterior, with no more draws than a figure needs. All is in the curve's space.
 
     The mean of a drift or wiggle over the rows counts as part of the curve. A slow departure trades
@@ -36,13 +36,17 @@ class Fitted:
         # A draw of a departure costs a pass over the rows, and the user's own function may be slow.
         draws = int(np.clip(2e7 / curve.n, 50, 1000)) if terms else 4000 if curve.linear else 1000
         self._posterior = posterior.thinned(draws)
+        # Groups with a drift or wiggle are solved a draw at a time, and show only their means.
+        self._few = posterior.thinned(250 if self.by_group and len(terms) > 1 else draws)
         self._levels, self._level = np.zeros(1), 0.0  # of each draw, and of the typical curve
         if wandering := self.in_time + self.along_x:
             some, times = slice(None, None, 1 + curve.n // 200), curve.data.times
             rows = Points(curve.data.x[:, some], None, None if times is None else times[some])
             departures = self._posterior.departures(rows, self._rng, wandering)
             self._levels = departures.mean(axis=1, keepdims=True)
-            self._level = np.mean(self._drawn(rows.x) + self._levels - self.typical(rows.x))
+            heights = curve.at(self._posterior.coefficients, rows.x) + self._levels
+            self._level = np.mean(heights - self.typical(rows.x))
+        self.curve_at_rows = self.typical(curve.data.x)
 
     def points(self, j: int, x: np.ndarray) -> np.ndarray:
         """These values of predictor j, with the others at their centres."""
@@ -60,15 +64,18 @@ class Fitted:
 
     def band(self, x: np.ndarray, tails: list[float]) -> np.ndarray:
         """The curve's interval."""
-        return np.quantile(self._drawn(x) + self._levels, tails, axis=0)
+        drawn = self._curve.at(self._posterior.coefficients, x)
+        return np.quantile(drawn + self._levels, tails, axis=0)
 
     def with_departures(self, points: Points, terms: list[Shared]) -> np.ndarray:
         """Draws of the curve and these terms together, in which their errors largely cancel."""
-        return self._drawn(points.x) + self._posterior.departures(points, self._rng, terms)
+        departures = self._few.departures(points, self._rng, terms)
+        return self._curve.at(self._few.coefficients, points.x) + departures
 
     def of_groups(self, points: Points) -> np.ndarray:
         """The mean height of each point's own group."""
-        return (self.with_departures(points, self.by_group) + self._levels).mean(axis=0)
+        drawn = self.with_departures(points, self.by_group)
+        return (drawn + self._levels[: len(drawn)]).mean(axis=0)
 
     def new_point_band(self, means: np.ndarray, x: np.ndarray, tails: list[float]) -> np.ndarray:
         """The interval of a new y about draws of its mean, in the user's units."""
@@ -84,11 +91,8 @@ class Fitted:
         """Each row's fitted value, on its group's line if it has one."""
         curve, posterior = self._curve, self._posterior
         if not self.by_group:
-            return self.typical(curve.data.x)
+            return self.curve_at_rows
         if self.along_x or self.in_time:  # such a fit has few rows
             return self.of_groups(posterior.model.noise.rows)
         offsets = curve.residuals(self.coefficients)[0] - posterior.own_residuals()
-        return self.typical(curve.data.x) + curve.scale * offsets
-
-    def _drawn(self, x: np.ndarray) -> np.ndarray:
-        return self._curve.at(self._posterior.coefficients, x)
+        return self.curve_at_rows + curve.scale * offsets

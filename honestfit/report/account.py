@@ -43,6 +43,9 @@ class Account:
         self.interval = f"{100 * level:.10g}% interval"
         self._level, self._chi_squared = level, chi_squared
         self._x, self._y = wording.x_labels(data), wording.y_label(data)
+        self._departures = [term.symbol for term in self.model.noise.shared if term.symbol]
+        columns = wording.columns(data)
+        self._own_labels = {key: text for key, text in data.labels.items() if key not in columns}
         #: What to say of any labels that name nothing.
         self.complaint = wording.complaint(data, [*summary.index] + ["f"] * (not self.curve.linear))
 
@@ -72,6 +75,11 @@ class Account:
             rows += f", after leaving out {len(missing):,} with a missing value: {named}"
         return self.markup.text(rows)
 
+    def context(self) -> str:
+        """What goes under the equation, on the screen and in a caption."""
+        about = f"The model with {self.model.title}, fitted to {self.rows_used()}."
+        return " ".join([about, *self.conversions(), *self.agreement()])
+
     def conversions(self) -> list[str]:
         """Sentences on the columns that were not plain numbers."""
         data = self.data
@@ -85,8 +93,8 @@ class Account:
         if self._chi_squared:
             value, dof, reduced = self._chi_squared
             # Its own sd is √(2 dof), so with many rows three figures would not place it.
-            whole = self.markup.number(rounding.figures(value, max(3, len(str(dof)) + 1)))
-            ratio = self.markup.number(rounding.figures(reduced, 3))
+            whole = self.markup.number(rounding.significant(value, max(3, len(str(dof)) + 1)))
+            ratio = self.markup.number(rounding.significant(reduced, 3))
             rows = "" if chance is None else " and every row"
             said.append(
                 f"With the stated errors alone{rows}, the least χ² is {whole} for {dof:,} "
@@ -100,6 +108,7 @@ class Account:
             said.append(f"{opening} more likely {noun} than not{which}.")
         return [self.markup.text(sentence) for sentence in said]
 
+    @cached_property
     def table(self) -> list[Row]:
         """Each meaning is plain text, which the markup has yet to set."""
         ours = self._meanings()
@@ -132,16 +141,6 @@ class Account:
         suffixes = [""] if count == 1 else range(1, count + 1)
         choices = ([y, *(f"{x}{suffix}" for suffix in suffixes)] for y, x in ("yx", "YX", "vu"))
         return min(choices, key=lambda symbols: len(self.summary.index.intersection(symbols)))
-
-    @property
-    def _own_labels(self) -> dict[str, str]:
-        """The labels that are not a column's."""
-        columns = wording.columns(self.data)
-        return {key: label for key, label in self.data.labels.items() if key not in columns}
-
-    @property
-    def _departures(self) -> list[str]:
-        return [term.symbol for term in self.model.noise.shared if term.symbol]
 
     @cached_property
     def _centres(self) -> list[str]:

@@ -21,7 +21,7 @@ def text(account: Account, findings: Sequence[str]) -> str:
     ]
     widths = [max(map(len, column)) for column in zip(*rows)]
     table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    heading = f"{account.equation()}\n{_WRAPPER.fill(_context(account))}"
+    heading = f"{account.equation()}\n{_WRAPPER.fill(account.context())}"
     remarks = [*_remarks(account), *(f"Finding: {finding}" for finding in findings)]
     return "\n\n".join([heading, table, *map(_WRAPPER.fill, remarks)])
 
@@ -41,23 +41,18 @@ def html(account: Account, findings: Sequence[str]) -> str:
     remarks += [f"<b>Finding:</b> {escape(finding)}" for finding in findings]
     return (
         '<div class="tex2jax_ignore mathjax_ignore" style="font: 14px/1.45 sans-serif">'
-        f"<p><b>{escape(account.equation())}</b><br>{escape(_context(account))}</p>"
+        f"<p><b>{escape(account.equation())}</b><br>{escape(account.context())}</p>"
         f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
         + "".join(f"<p>{remark}</p>" for remark in remarks)
         + "</div>"
     ).replace("$", "<span>$</span>")  # Jupyter would take a pair of these for maths
 
 
-def _context(account: Account) -> str:
-    about = f"The model with {account.model.title}, fitted to {account.rows_used()}."
-    return " ".join([about, *account.conversions(), *account.agreement()])
-
-
 def _table(account: Account) -> list[tuple[str, str, Sequence[Cell]]]:
     """The headings, then each quantity's name, meaning and three cells."""
     rows: list[tuple[str, str, Sequence[Cell]]] = [
         ("", "", [("mean ± sd",), ("median",), (account.interval,)]),
-        *(row[:3] for row in account.table()),
+        *(row[:3] for row in account.table),
     ]
     if not account.model.caution:
         return rows
@@ -66,7 +61,7 @@ def _table(account: Account) -> list[tuple[str, str, Sequence[Cell]]]:
 
 
 def _remarks(account: Account) -> list[str]:
-    undefined = any("undefined" in row.cells.moments for row in account.table())
+    undefined = any("undefined" in row.cells.moments for row in account.table)
     return list(filter(None, [account.model.caution or UNDEFINED * undefined, account.complaint]))
 
 

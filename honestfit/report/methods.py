@@ -19,7 +19,7 @@ def paragraph(account: Account, steps: Sequence[Step], findings: Sequence[str]) 
     ]
     said += account.conversions()
     held = [
-        f"{markup.symbol(name)} = {markup.cell((rounding.figures(value, 10),))}"
+        f"{markup.symbol(name)} = {markup.cell((rounding.significant(value, 10),))}"
         for name, value in account.curve.fixed.items()
     ]
     if held:

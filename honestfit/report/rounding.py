@@ -44,14 +44,14 @@ def rounded(error: float, *values: float) -> list[Number]:
     1.71e-60 3.65e-60
     """
     if not (np.isfinite(values).all() and 0 < error < np.inf):
-        return [figures(value, 3) for value in values]
+        return [significant(value, 3) for value in values]
     first = _first_place(max(error, *map(abs, values)))
     last = max(_first_place(error) - 1, first - 16)  # a float has no more digits
     power = first if first < -3 or (last > 0 and first > 4) else 0
     return [Number(round(Decimal(value), -last).scaleb(-power), power) for value in values]
 
 
-def figures(value: float, count: int) -> Number:
+def significant(value: float, count: int) -> Number:
     """A number that has no error, to at most this many significant figures."""
     digits = Decimal(f"{value:.{count}g}")
     power = 0 if -5 < digits.adjusted() < max(count, 6) else digits.adjusted()
@@ -64,7 +64,7 @@ def cells(mean: float, sd: float, median: float, low: float, high: float) -> Cel
         beyond = "(overflow)" if median else "(underflow)"  # a prefactor that no float can hold
         return Cells(("undefined",), (beyond,), ())
     if low == high:
-        return Cells((figures(median, 10), "(fixed)"), (), ())
+        return Cells((significant(median, 10), "(fixed)"), (), ())
     error = np.fmin(sd, min(median - low, high - median))
     if low > 0 and high > 10 * low and high - median > 3 * (median - low):  # a skewed scale
         middle, first, last = (rounded(value, value)[0] for value in (median, low, high))

@@ -26,7 +26,7 @@ class Entry(NamedTuple):
 
 def latex(account: Account) -> str:
     """Each quantity's symbol, value and interval, with their meanings in a note below."""
-    markup, rows = account.markup, account.table()
+    markup, rows = account.markup, account.table
     free = [row for row in rows if row.cells.median]
     only_medians = bool(account.model.caution) or all(row.skewed for row in free)
     entries = [
@@ -42,19 +42,13 @@ def latex(account: Account) -> str:
         rf"{_set(markup, interval, stacked)} \\"
         for name, value, interval, mark in entries
     )
-    caption = [
-        f"The fit of {account.equation()}.",
-        f"The model with {account.model.title}, fitted to {account.rows_used()}.",
-        *account.conversions(),
-        *account.agreement(),
-    ]
     note = _meanings(markup, rows)
     if any(entry.mark for entry in entries):
         note += f" {DAGGER}The median, where a mean and sd do not exist or would mislead."
     return "\n".join(
         [
             r"\begin{table}",
-            rf"\caption{{\sloppy {' '.join(caption)}}}",
+            rf"\caption{{\sloppy The fit of {account.equation()}. {account.context()}}}",
             r"\medskip\centering\small\renewcommand{\arraystretch}{1.2}",
             rf"\begin{{tabular}}{{@{{}}{names}@{{\quad}}r@{{\quad}}r@{{}}}}",
             *(r"\hline", header, r"\hline", *lines, r"\hline"),

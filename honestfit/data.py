@@ -7,15 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from honestfit.columns import (
-    Kind,
-    as_numbers,
-    index_of,
-    name_of,
-    named_columns,
-    one_a_row,
-    placeholders,
-)
+from honestfit.columns import as_numbers, index_of, name_of, named_columns, one_a_row, placeholders
 from honestfit.messages import name_rows, refuse, warn
 
 
@@ -83,53 +75,50 @@ def clean(
     """Check the columns of a fit, and leave out the rows with a missing value."""
     predictors = named_columns(x) or {name_of(x, "x"): x}
     table = _Table(y)
-    x_labels = ["x" if list(predictors) == ["x"] else f"x ({name})" for name in predictors]
-    kinds = [table.add_x(label, values) for label, values in zip(x_labels, predictors.values())]
-    table.add("y", y)
+    x_values, kinds = [], {}
+    for name, values in predictors.items():
+        label = "x" if list(predictors) == ["x"] else f"x ({name})"
+        numbers, kinds[name] = as_numbers(label, values)
+        x_values.append(table.add(label, values, numbers))
+    # The fields of Data that have a value for each row, along their last axis.
+    fields: dict[str, Any] = {"x": np.array(x_values)}
+    fields["y"] = table.add("y", y, _plain_numbers("y", y)).copy()
     limits = table.limits(upper_limits, lower_limits)
-    halves = _halves(yerr, table.count)
-    for label, values in halves.items():
-        table.add_errors(label, values, optional=limits != 0)
+    if halves := _halves(yerr, table.count):
+        errors = [table.add_errors(label, e, optional=limits != 0) for label, e in halves.items()]
+        fields["yerr"] = sum(errors) / len(errors)
+        if len(errors) == 2:
+            fields["lopsided"] = np.array(errors)
     matrix = None if ycov is None else table.add_covariance(ycov, bool(halves))
-    x_errors = _x_errors(xerr, list(predictors), table.count)
-    for name, values in x_errors.items():
-        table.add_errors(f"xerr ({name})" if len(predictors) > 1 else "xerr", values)
+    if x_errors := _x_errors(xerr, list(predictors), table.count):
+        fields["xerr"] = np.zeros_like(fields["x"])
+        for name, values in x_errors.items():
+            label = f"xerr ({name})" if len(predictors) > 1 else "xerr"
+            fields["xerr"][list(predictors).index(name)] = table.add_errors(label, values)
     if xy_correlation is not None:
-        table.add_correlation(xy_correlation, optional=limits != 0)
+        fields["xy_correlation"] = table.add_correlation(xy_correlation, optional=limits != 0)
     if times is not None:
-        table.add_x("drift", times)
+        fields["times"] = table.add("drift", times, as_numbers("drift", times)[0]).copy()
     group_labels = None if groups is None else table.add_labels(groups)
 
-    column = table.complete()
-    fields: dict[str, Any] = {"times": column.get("drift")}
-    if halves:
-        errors = np.array([column[label] for label in halves])
-        fields["yerr"] = errors.sum(axis=0) / len(errors)
-        if len(errors) == 2 and not np.array_equal(errors[0], errors[1], equal_nan=True):
-            fields["lopsided"] = errors
+    fields, kept = table.complete(fields), table.kept
+    if len(halves) == 2:
+        lower, upper = fields["lopsided"]
+        if np.array_equal(lower, upper, equal_nan=True):
+            del fields["lopsided"]
     if matrix is not None:
-        fields |= _covariance(matrix[np.ix_(table.kept, table.kept)])
-    if x_errors:
-        zero = np.zeros(table.kept.sum())
-        fields["xerr"] = np.array(
-            [column.get("xerr", column.get(f"xerr ({name})", zero)) for name in predictors]
-        )
-    if xy_correlation is not None:
-        fields["xy_correlation"] = np.nan_to_num(column["xy_correlation"])
-    if np.any(limits) and limits[table.kept].any():
-        fields["limits"] = limits[table.kept]
+        fields |= _covariance(matrix[np.ix_(kept, kept)])
+    if np.any(limits) and limits[kept].any():
+        fields["limits"] = limits[kept]
     if group_labels is not None:
-        fields["groups"], fields["group_names"] = pd.factorize(group_labels[table.kept])
-    y_name = name_of(y, "y")
+        fields["groups"], fields["group_names"] = pd.factorize(group_labels[kept])
     return Data(
-        x=np.array([column[label] for label in x_labels]),
-        y=column["y"].copy(),
         names=tuple(predictors),
-        y_name=y_name,
-        kept=table.kept,
+        y_name=name_of(y, "y"),
+        kept=kept,
         index=table.index,
-        dates=tuple(name for name, kind in zip(predictors, kinds) if kind == "dates"),
-        durations=tuple(name for name, kind in zip(predictors, kinds) if kind == "durations"),
+        dates=tuple(name for name in kinds if kinds[name] == "dates"),
+        durations=tuple(name for name in kinds if kinds[name] == "durations"),
         labels=_wording(labels),
         **fields,
     )
@@ -143,29 +132,33 @@ class _Table:
         self.kept = np.ones(self.count, bool)
         self.index: pd.Index | None = None
         self._indexed = ""  # the argument that the index came from
-        self._columns: dict[str, np.ndarray] = {}
         self._placeholders: list[str] = []
 
-    def add_x(self, label: str, values: Any) -> Kind:
-        """Add a column that may hold dates or durations, and say which it did."""
-        numbers, kind = as_numbers(label, values)
-        self._store(label, values, numbers)
-        return kind
+    def add(self, label: str, given: Any, numbers: np.ndarray, optional: Any = False) -> np.ndarray:
+        """Check the ``numbers`` of a column that was ``given``. ``optional`` rows may lack one."""
+        numbers = one_a_row(label, numbers, self.count)
+        self._match_index(label, given)
+        for value in placeholders(numbers):
+            numbers = np.where(numbers == value, np.nan, numbers)
+            self._placeholders.append(f"{value:.7g} in {label}")
+        if not (finite := np.isfinite(numbers)).all():
+            remedy = "Set it to NaN to leave it out"
+            refuse(np.isinf(numbers), self.index, f"{label} is infinite", remedy)
+            self.kept &= finite | optional
+        return numbers
 
-    def add(self, label: str, values: Any) -> None:
-        self._store(label, values, _plain_numbers(label, values))
-
-    def add_errors(self, label: str, values: Any, optional: Any = False) -> None:
-        """Add error bars. One number serves every row, and ``optional`` rows may lack theirs."""
-        errors = self._store(label, values, self._each_row(label, values), optional)
+    def add_errors(self, label: str, values: Any, optional: Any = False) -> np.ndarray:
+        errors = self.add(label, values, self._each_row(label, values), optional)
         remedy = "An error bar is a standard deviation: if this marks a gap, set it to NaN"
         refuse(errors < 0, self.index, f"{label} is negative", remedy)
+        return errors
 
-    def add_correlation(self, values: Any, optional: Any) -> None:
+    def add_correlation(self, values: Any, optional: Any) -> np.ndarray:
         label = "xy_correlation"
-        rho = self._store(label, values, self._each_row(label, values), optional)
+        rho = self.add(label, values, self._each_row(label, values), optional)
         remedy = "Give the correlation of the two errors, not their covariance, with all its digits"
         refuse(abs(rho) >= 1, self.index, f"{label} is not between -1 and 1", remedy)
+        return np.nan_to_num(rho)
 
     def add_covariance(self, values: Any, has_yerr: bool) -> np.ndarray:
         if has_yerr:
@@ -179,7 +172,7 @@ class _Table:
                 f"ycov has shape {matrix.shape}, and must be ({self.count}, {self.count}): a row "
                 "and a column for each y. Independent errors go in yerr."
             )
-        self._store("ycov", values, matrix.diagonal())
+        self.add("ycov", values, matrix.diagonal())
         return matrix
 
     def add_labels(self, values: Any) -> pd.Series:
@@ -212,31 +205,19 @@ class _Table:
                 sides = sides + side * (mask == 1)
         return sides
 
-    def complete(self) -> dict[str, np.ndarray]:
+    def complete(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The columns, less the rows with a missing value."""
         if self.kept.all():
-            return self._columns
+            return columns
         left_out = name_rows(np.flatnonzero(~self.kept), self.index)
         taken = "".join(f" {text} was taken for a placeholder." for text in self._placeholders)
         warn(f"Left out for a missing value: {left_out}.{taken}")
-        return {label: values[self.kept] for label, values in self._columns.items()}
+        return {name: values.compress(self.kept, axis=-1) for name, values in columns.items()}
 
     def _each_row(self, label: str, values: Any) -> np.ndarray:
+        """One number serves every row."""
         numbers = _plain_numbers(label, values)
         return np.full(self.count, numbers) if numbers.ndim == 0 else numbers
-
-    def _store(self, label: str, given: Any, numbers: np.ndarray, optional: Any = False) -> Any:
-        numbers = one_a_row(label, numbers, self.count)
-        self._match_index(label, given)
-        for value in placeholders(numbers):
-            numbers = np.where(numbers == value, np.nan, numbers)
-            self._placeholders.append(f"{value:.7g} in {label}")
-        if not (finite := np.isfinite(numbers)).all():
-            remedy = "Set it to NaN to leave it out"
-            refuse(np.isinf(numbers), self.index, f"{label} is infinite", remedy)
-            self.kept &= finite | optional
-        self._columns[label] = numbers.copy() if label == "drift" else numbers
-        return numbers
 
     def _match_index(self, label: str, values: Any) -> None:
         index = index_of(values)

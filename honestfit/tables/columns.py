@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from honestfit.tables.cells import LOWER, MISSING, NUMBER, UPPER, Notation, convert, is_numeric
+from honestfit.tables.cells import LOWER, NUMBER, UPPER, Notation, convert, is_numeric, is_word
 
 type Name = str | int
 type Asked = dict[Name, type | None]
@@ -63,8 +63,8 @@ def _typed(
     """Return numbers or dates. Words stay text, and so does a mixture that is not ``required``."""
     if cells.dtype != "str":
         return cells if cells.dtype.kind == "M" else cells.astype(float)
-    present = cells[~cells.isin(MISSING)].dropna()
-    if kind is None and len(present) and not any(map(is_numeric, present.unique())):
+    distinct = cells.dropna().unique()
+    if kind is None and any(map(is_word, distinct)) and not any(map(is_numeric, distinct)):
         return cells
     limit = f"^(?:{UPPER}|{LOWER})({NUMBER})$"
     bare = cells.str.replace(limit, r"\1", regex=True) if limits else cells

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from honestfit.tables.cells import TWO_READINGS
+from honestfit.tables.cells import TWO_READINGS, is_value
 
 MAX_BYTES = 500_000_000
 # A table has too few words to tell rare encodings from these.
@@ -77,10 +77,10 @@ def _sheet_text(data: bytes, sheet: int | str) -> str:
             f"cell {unsaved[1].decode()} is a formula with no saved value. "
             "Open the workbook in a spreadsheet program, and save it."
         )
-    text = "\n".join("\t".join(map(cell_text, row)) for row in cells.to_numpy())
-    if not re.search(r"(?m)(^|\t)\W?\d", text):
+    rows = [list(map(cell_text, row)) for row in cells.to_numpy()]
+    if not any(is_value(cell) for row in rows for cell in row):
         raise ValueError(f"sheet {name!r} has no numbers. Pass sheet=, one of {names}.")
-    return text
+    return "\n".join(map("\t".join, rows))
 
 
 def cell_text(cell: object) -> str:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Callable
 from statistics import mode
 
 from honestfit.tables.cells import (
@@ -15,6 +14,7 @@ from honestfit.tables.cells import (
     is_value,
     is_word,
 )
+from honestfit.tables.columns import find
 
 HEAD = 500  # the header is looked for in this many lines
 MAX_COLUMNS = 5000  # each costs pandas about a millisecond
@@ -75,6 +75,24 @@ def is_units(row: list[str]) -> bool:
     return 2 * len(units) > len(cells) or set(row) - {""} == {"-"}
 
 
+def _shape(rows: list[list[str]]) -> tuple[int, int, list[int]]:
+    """Return the ``span``, ``width`` and ``numeric`` of a ``Layout``, from its last usual rows."""
+    rows = [row for row in rows if any(map(is_value, row))][-60:]
+    if not rows:
+        raise ValueError("there are no rows of numbers. Check the file, and sep= or header=.")
+    wide = [row for row in rows if sum(map(bool, map(is_numeric, row))) > 1]  # not "Gain,20"
+    rows = wide if len(wide) > 1 else rows
+    rows = rows[len(rows) // 3 :]  # nor anything else above the table
+    span = mode(map(len, sorted(rows, key=lambda row: sum(map(is_word, row)) - len(row))))
+    rows = [row for row in rows if len(row) == span]
+    numeric = [
+        i
+        for i, column in enumerate(zip(*rows))
+        if span * sum(bool(is_value(cell)) for cell in column) > sum(map(is_word, column))
+    ]
+    return span, mode(map(filled, rows)), numeric
+
+
 class Layout:
     """What a file's first lines show of its table. Lines are counted from 1.
 
@@ -84,72 +102,32 @@ class Layout:
         numeric: The columns of numbers. A header has words there, and a row has values.
         header: The line of the names, or 0. ``first`` is that of the first row.
         keys: The name of each column, or else its position.
+        sample: The cells of the first rows. ``notation`` is how they write their numbers.
         skipped: The lines that are left out.
         doubts: The choices that the caller should be warned of.
     """
 
-    def __init__(self, text: str, sep: str | None, header: int | None) -> None:
+    def __init__(
+        self, text: str, sep: str | None, header: int | None, decimal: str | None, wanted: list[str]
+    ) -> None:
         below = header or 0
         lines = text[: 2000 * (below + HEAD)].split("\n", below + HEAD)[: below + HEAD]
-        self.lines = dict(enumerate(lines, 1))
+        self.lines, self._wanted = dict(enumerate(lines, 1)), wanted
         self.sep = sep = sep or sniff(lines[max(below - 1, 0) :])
         self.doubts: list[str] = []
         cells = {n: split(line, sep) for n, line in self.lines.items() if n > below}
         self.labelled = not any(row and is_value(row[0]) for row in cells.values())
         self.rows = {n: row for n, row in cells.items() if not self.is_comment(self.lines[n])}
-        rows = [row for row in self.rows.values() if any(map(is_value, row))][-60:]
-        if not rows:
-            raise ValueError("there are no rows of numbers. Check the file, and sep= or header=.")
-        wide = [row for row in rows if sum(map(bool, map(is_numeric, row))) > 1]  # not "Gain,20"
-        rows = wide if len(wide) > 1 else rows
-        rows = rows[len(rows) // 3 :]  # nor anything else above the table
-        self.span = mode(map(len, sorted(rows, key=lambda row: sum(map(is_word, row)) - len(row))))
-        rows = [row for row in rows if len(row) == self.span]
-        self.width = mode(map(filled, rows))
-        counts = [
-            (sum(bool(is_value(cell)) for cell in column), sum(map(is_word, column)))
-            for column in zip(*rows)
-        ]
-        self.numeric = [i for i, (values, words) in enumerate(counts) if values * self.span > words]
+        self.span, self.width, self.numeric = _shape(list(self.rows.values()))
 
-    def locate(self, header: int | None, is_asked: Callable[[list[str]], bool]) -> None:
-        """Settle the header, the first row and the columns' names."""
-        self.header = self._find_header(is_asked) if header is None else int(header)
+        self.header = self._find_header() if header is None else int(header)
         self.first = self._first_row()
+        self.keys = self._keys(guessed=header is None)
         above = {n: self.lines[n] for n in range(1, self.first) if n != self.header}
         self.skipped = {n: line for n, line in above.items() if not _RULE.fullmatch(line)}
-
-        heading, line, row = (
-            self.lines.get(self.header, ""),
-            self.lines[self.first],
-            self.rows[self.first],
-        )
-        names = self.names(heading) if self.header else [""] * self.span
-        if not 0 < len(names) <= MAX_COLUMNS:
-            raise ValueError(
-                f"there are {len(names)} columns, and there must be 1 to {MAX_COLUMNS}. Check "
-                "header=, and that each line is one row."
-            )
-        if header is None and any(map(is_value, names)) and not is_asked(names):
-            self._doubt(self.header, "the header, though it holds numbers")
-        # R (in quotes) and pandas (under a blank) write row names with no heading.
-        blank = line[0] != " " and heading[: len(row[0]) + 1].isspace()
-        if len(row) == len(names) + 1 and (blank or heading[:1] == line[0] == '"'):
-            names = ["", *names]
-        self.keys = [
-            f"{name} ({names[: i + 1].count(name)})"
-            if name and names.count(name) > 1
-            else name or i
-            for i, name in enumerate(names)
-        ]
-
-    def sample(self) -> list[list[str]]:
-        """Return the cells of the first rows."""
-        return [row for n, row in self.rows.items() if n >= self.first and row][:100]
-
-    def notation(self, decimal: str | None) -> Notation:
-        cells = (cell for row in self.sample() for cell in self.values(row))
-        return Notation(self.sep, decimal_marks(cells), decimal)
+        self.sample = [row for n, row in self.rows.items() if n >= self.first and row][:100]
+        marks = decimal_marks(cell for row in self.sample for cell in self.values(row))
+        self.notation = Notation(sep, marks, decimal)
 
     def is_comment(self, line: str) -> bool:
         """Say whether a line is a comment, and not a row that starts with #A1 or #N/A."""
@@ -181,14 +159,40 @@ class Layout:
         ways.sort(key=lambda row: any(cell.endswith(",") for cell in row))
         return next((row for row in ways if len(row) == self.span), ways[0])
 
-    def _find_header(self, is_asked: Callable[[list[str]], bool]) -> int:
+    def _keys(self, guessed: bool) -> list[str | int]:
+        heading, row = self.lines.get(self.header, ""), self.rows[self.first]
+        names = self.names(heading) if self.header else [""] * self.span
+        if not 0 < len(names) <= MAX_COLUMNS:
+            raise ValueError(
+                f"there are {len(names)} columns, and there must be 1 to {MAX_COLUMNS}. Check "
+                "header=, and that each line is one row."
+            )
+        if guessed and any(map(is_value, names)) and not self._is_asked(names):
+            self._doubt(self.header, "the header, though it holds numbers")
+        # R (in quotes) and pandas (under a blank) write row names with no heading.
+        start = self.lines[self.first][0]
+        blank = start != " " and heading[: len(row[0]) + 1].isspace()
+        if len(row) == len(names) + 1 and (blank or heading[:1] == start == '"'):
+            names = ["", *names]
+        repeated = {name for name in names if name and names.count(name) > 1}
+        return [
+            f"{name} ({names[: i + 1].count(name)})" if name in repeated else name or i
+            for i, name in enumerate(names)
+        ]
+
+    def _is_asked(self, row: list[str]) -> bool:
+        return bool(self._wanted) and all(find(name, row) for name in self._wanted)
+
+    def _find_header(self) -> int:
         """Return the best line of names above the first sure row, or 0."""
         sure = [n for n, row in self.rows.items() if self.is_row(row)]
         sure = [n for n in sure if not self.rows[n][0].startswith("#")] or sure or [len(self.lines)]
         # Settings such as "Gain,20" can pass for rows, so look past them for the names asked for.
         words = sorted(set(range(1, sure[-1])) - set(sure[1:]))
         above = {n: row for n in words if (row := self.names(self.lines[n]))}
-        asked = [n for n, row in above.items() if is_asked(row) and not self._is_prose(n, row)]
+        asked = [
+            n for n, row in above.items() if self._is_asked(row) and not self._is_prose(n, row)
+        ]
         asked = [n for n in asked if n in self.rows or len(above[n]) == self.span]
         first = next(n for n in sure if n >= min(asked, default=0))
         if first in asked:

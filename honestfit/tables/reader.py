@@ -23,8 +23,6 @@ _PLACEHOLDER = (
     r"|(?<![\w.])((?:-9|999)9*(?:\.9*0*)?))(?!\.?\d)"
 )
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-
 
 def read_table(
     path: str | os.PathLike[str],
@@ -103,18 +101,13 @@ def read_table(
         if not sep and header is None and (standard := standard_of(text[:100_000])):
             where += f" (read as {standard}, with lines counted from the names)"
             text, sep, header = as_tabs(text, standard), "\t", 1
-        layout = Layout(text, sep, header)
-        wanted = [name for name in asked if isinstance(name, str)]
-        layout.locate(header, lambda row: bool(wanted) and all(find(n, row) for n in wanted))
+        layout = Layout(text, sep, header, decimal, [n for n in asked if isinstance(n, str)])
         labels = {i for name, kind in asked.items() if kind is str for i in find(name, layout.keys)}
         text = text[sum(len(layout.lines[n]) + 1 for n in range(1, layout.first)) :]
-        table = read_rows(text, layout, decimal, labels)
-        table = select(table, asked, layout.notation(decimal), limits).reset_index(drop=True)
+        table = read_rows(text, layout, labels)
+        table = select(table, asked, layout.notation, limits).reset_index(drop=True)
     except (ValueError, csv.Error) as error:
-        other = " Or choose another sheet=." * (
-            "no rows" in str(error) and file.suffix in WORKBOOKS
-        )
-        raise ValueError(f"{where}: {error}{other}") from None
+        raise ValueError(f"{where}: {error}") from None
     skipped = dict(sorted(layout.skipped.items()))
     for note in [*layout.doubts, *_lost_numbers(skipped, layout), *_blank_declared(table, skipped)]:
         warnings.warn(f"{where}: {note}", stacklevel=2)

@@ -16,7 +16,7 @@ _TOTAL = r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|mean|average|avg|median)
 _STATISTIC = r"(?i)(s\.?d|s\.?e\.?m?|std.*|standard .*|min|max|n|slope|intercept|r\^?[2²]?)\W*"
 
 
-def read_rows(body: str, layout: Layout, decimal: str | None, labels: set[int]) -> pd.DataFrame:
+def read_rows(body: str, layout: Layout, labels: set[int]) -> pd.DataFrame:
     """Return the rows of ``body`` by line number, and add its other lines to ``layout.skipped``.
 
     Columns of plain numbers or dates come as such. The others, and ``labels``, come as text.
@@ -24,10 +24,10 @@ def read_rows(body: str, layout: Layout, decimal: str | None, labels: set[int]) 
     body = _without_notes(_without_comments(body, layout), layout)
 
     # pandas may read the numbers only if there is one decimal mark that they can have.
-    marks = set(decimal or layout.notation(decimal).marks)
+    marks = set(layout.notation.decimal or layout.notation.marks)
     if not marks and (layout.sep == "," or "." not in body):
         marks = {"."}
-    cells = ((i, cell) for row in layout.sample() for i, cell in enumerate(row))
+    cells = ((i, cell) for row in layout.sample for i, cell in enumerate(row))
     words = {i for i, cell in cells if cell not in MISSING and not _PLAIN.fullmatch(cell)}
     as_text = labels | words if len(marks) == 1 and marks != {layout.sep} else None
     table = _parse(body, layout, marks.pop() if as_text is not None else ".", as_text)
@@ -47,18 +47,15 @@ def _without_comments(body: str, layout: Layout) -> str:
     """Blank the comments, so that the other lines keep their numbers."""
     if "#" not in body and "%" not in body:
         return body
-    lines = body.split("\n")
-    for i, line in enumerate(lines):
-        if ("#" in line or "%" in line) and layout.is_comment(line):
-            n, names = layout.first + i, layout.names(line)
-            if (
-                len(names) == len(layout.keys)
-                and names != layout.keys
-                and {*names} & {*layout.keys}
-            ):
+    pieces, n = re.split(r"(\n[ \t]*[#%].*)", body), layout.first  # every second may be a comment
+    for i in range(1, len(pieces), 2):
+        n, line = n + pieces[i - 1].count("\n") + 1, pieces[i][1:]
+        if layout.is_comment(line):
+            names, keys = layout.names(line), layout.keys
+            if len(names) == len(keys) and names != keys and {*names} & {*keys}:
                 raise ValueError(f"line {n}, {names}, starts a second table. Keep one in a file.")
-            layout.skipped[n], lines[i] = line, ""
-    return "\n".join(lines)
+            layout.skipped[n], pieces[i] = line, "\n"
+    return "".join(pieces)
 
 
 def _without_notes(body: str, layout: Layout) -> str:
@@ -114,15 +111,13 @@ def _parse(body: str, layout: Layout, decimal: str, text: set[int] | None) -> pd
     if table is None:
         raise ValueError("the rows cannot be parsed. Save the table as CSV.")
     table.index += first
+    if comments := [n for n in layout.skipped if n in table.index]:
+        table = table.drop(comments)
 
     # A short row or a blank line leaves a gap in the last column, and a rule leaves its dashes.
     gaps = table[last].isna()
-    if (
-        gaps.any()
-        and sep != " "
-        and '"' not in body
-        and body.count(sep) == len(table) * (width - 1)
-    ):
+    countable = gaps.any() and sep != " " and '"' not in body
+    if countable and body.count(sep) == len(table) * (width - 1):
         gaps &= table[0].isna()  # no row is short, which spares looking at each
     if table[last].dtype == "str":
         gaps |= table[last].str.contains("--|==|__")
@@ -191,8 +186,8 @@ def _check_strays(table: pd.DataFrame, layout: Layout) -> None:
                 f"line {n}, {layout.rows[n]}, starts a second table. Keep one in a file, or pass "
                 f"header={n} to leave out what is above it."
             )
-    hashed = {row[0] for row in layout.sample() if re.fullmatch(r"#\w+", row[0])}
-    if hashed and not all(row[0] in hashed for row in layout.sample()):
+    hashed = {row[0] for row in layout.sample if re.fullmatch(r"#\w+", row[0])}
+    if hashed and not all(row[0] in hashed for row in layout.sample):
         layout.doubts.append(f"{min(hashed)!r} was kept as a label. A comment has a space after #.")
 
     numbers = table.tail(2).select_dtypes("number").dropna(axis=1, how="all")

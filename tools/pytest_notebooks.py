@@ -1,7 +1,7 @@
 """A pytest plugin that lets one run of each notebook serve both nbval and the browser tests.
 
-It starts the slowest notebooks first, and keeps the outputs of each one that passes in the book's
-cache. The browser tests come later, and build their pages from there.
+It keeps the outputs of each notebook that passes in the book's cache. The browser tests come last,
+and build their pages from there.
 """
 
 import copy
@@ -11,7 +11,6 @@ import pytest
 from nbval.plugin import IPyNbCell
 
 from tools.cache import Cache
-from tools.paths import turn
 
 CACHE = pytest.StashKey[Cache]()
 OUTPUTS = pytest.StashKey[list]()
@@ -22,13 +21,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    def place(item: pytest.Item) -> tuple[int, int]:
-        if isinstance(item, IPyNbCell):
-            return 0, turn(item.path)
-        # The unit tests fill the time until every notebook has run and the book can be built.
-        return (2, 0) if "book" in getattr(item, "fixturenames", ()) else (1, 0)
-
-    items.sort(key=place)
+    """The notebooks are collected first. Put the tests that need the built book last."""
+    items.sort(key=lambda item: "book" in getattr(item, "fixturenames", ()))
 
 
 @pytest.hookimpl(wrapper=True)

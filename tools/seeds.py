@@ -26,7 +26,7 @@ def reseeded(path: Path, seed: int) -> NotebookNode:
 
 
 def main(names: list[str]) -> None:
-    paths = sorted(notebooks(names=names))
+    paths = notebooks(names=names)
     results = in_parallel(run_nbval, [reseeded(path, seed) for path in paths for seed in SEEDS])
     print(f"{'SEED':<24}" + "".join(f"{seed:>6}" for seed in SEEDS), flush=True)
     problems = []

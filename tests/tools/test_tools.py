@@ -130,10 +130,10 @@ def test_nbval_fills_the_cache_with_the_notebooks_that_it_ran_faithfully(root):
     assert output.text == "The value is old\n"
 
 
-def test_notebooks_are_chosen_by_name_and_run_slowest_first(root):
+def test_notebooks_are_chosen_by_name(root):
     for name in ["00-introduction", "01-known-noise", "04-coverage", "10-your-own-table"]:
-        write(root, name, "import pymc as pm" * name.startswith("10"))
-    assert [path.stem[:2] for path in notebooks(root)] == ["10", "00", "01", "04", "on"]
+        write(root, name, "1")
+    assert [path.stem[:2] for path in notebooks(root)] == ["00", "01", "04", "10", "on"]
     assert [path.stem for path in notebooks(root, ["1", "one"])] == ["01-known-noise", "one"]
     with pytest.raises(SystemExit, match="No notebook starts with 'two'"):
         notebooks(root, ["two"])

@@ -80,8 +80,7 @@ class FunctionCurve(Curve):
         if y is None and np.ptp(np.minimum(sd, 1e300)) == 0:
             return self._optima[0] / self._shape.reach
         y = self.data.y if y is None else self.origin + self.scale * y
-        points, chi2 = Misfit(self._shape, y, 1 / (self.scale * sd)).descend(self._starts)
-        return points[chi2.argmin()] / self._shape.reach
+        return Misfit(self._shape, y, 1 / (self.scale * sd)).best(self._starts) / self._shape.reach
 
     def elemental_fits(self) -> np.ndarray:
         """Through twice k rows, since so few as k seldom pin a curve down."""

@@ -59,6 +59,11 @@ class Misfit:
         parts = np.array_split(points, min(batches, len(points)))
         return np.vstack([self._step(p, self.shape.linear, self.weights) for p in parts])
 
+    def best(self, starts: np.ndarray) -> np.ndarray:
+        """The lowest of the optima below ``starts``."""
+        points, chi2 = self.descend(starts)
+        return points[chi2.argmin()]
+
     def descend(
         self,
         points: np.ndarray,

@@ -25,10 +25,7 @@ def search(shape: Shape, data: Data) -> tuple[Shape, np.ndarray]:
         point, before = optima[0], chi2[0]
         if np.abs(pull(point)[0]).max() > 1:  # over ten times the start: perhaps on a plateau
             noise = np.sqrt(before / len(data.y)) + 1e-12
-            ends, pulled = Misfit(shape, data.y, weights / noise, pull).descend(
-                np.array([start, point])
-            )
-            point = ends[pulled.argmin()]
+            point = Misfit(shape, data.y, weights / noise, pull).best(np.array([start, point]))
         shape = shape.about(point)
         misfit = Misfit(shape, data.y, weights)
         optima, chi2 = misfit.descend(np.vstack([optima, _scan(misfit, point, data.x)]), 100)

@@ -36,17 +36,15 @@ class Survey:
         optima, chi2 = self.misfit.descend(starts)
         self._least = chi2.min()
         near = chi2 - self._least < 2 * self.rise(FAINT)
-        if (unsettled := near & (chi2 - self._least > 1e-3)).any():  # some may be on their way down
-            optima[unsettled], chi2[unsettled] = self.misfit.descend(optima[unsettled], goal=np.inf)
-        optima, chi2, self._least = optima[near], chi2[near], chi2.min()
+        optima, chi2 = optima[near], chi2[near]
 
         # The centre only places the sampler's coordinates, so the pull is no part of the prior.
         weak = Pull.towards(start, shape)
         pull = Pull(*(np.where(self.has_prior, *pair) for pair in zip(self.priors, weak)))
         ends = np.array([start, optima[chi2.argmin()]])
-        centres, pulled = Misfit(shape, self.y, self.weights, pull).descend(ends)
-        self.symmetries = Symmetries(self.misfit, centres[pulled.argmin()], self.has_prior)
-        self.centre = self.symmetries.nearest(centres[pulled.argmin()], start)
+        centre = Misfit(shape, self.y, self.weights, pull).best(ends)
+        self.symmetries = Symmetries(self.misfit, centre, self.has_prior)
+        self.centre = self.symmetries.nearest(centre, start)
 
         # The pull keeps an sd finite on a plateau. It must not shorten a phase's long valley.
         slopes = pull(self.centre)[1] * ~self.symmetries.periodic + 1e-30 / shape.reach
@@ -76,10 +74,11 @@ class Survey:
         The others are fitted afresh there. A bound counts as far, however near it is.
         """
         k = self.shape.k
-        held, sides = np.tile(np.eye(k, dtype=bool), (2, 1)), np.repeat([-1, 1], k)[:, None]
-        along = sides * np.tile((self.root / self.sd).T @ self.root, (2, 1))  # one sd of each
-        points, rises = np.tile(self.centre, (2 * k, 1)), np.zeros(2 * k)
-        rises[np.tile(self.has_prior, 2)] = np.inf
+        held = np.tile(np.eye(k, dtype=bool), (2, 1))
+        valleys = (self.root / self.sd).T @ self.root  # one sd of each, and how the others follow
+        along = np.vstack([-valleys, valleys])
+        points = np.tile(self.centre, (2 * k, 1))
+        rises = np.where(np.tile(self.has_prior, 2), np.inf, 0)
         for push in PUSHES:
             if not (going := rises < self.rise(FAINT)).any():
                 break

@@ -25,7 +25,7 @@ class Function:
         self, signature: Signature, fixed: Mapping[str, float], start: np.ndarray, data: Data
     ) -> None:
         self._signature, self._fixed, self._x = signature, fixed, data.x
-        self._single: Way = self._all_rows
+        self._single: Way = self._call  # f at one point, with all the rows at once if it can
         with np.errstate(all="ignore"):
             self._check_start(start, data)
             # Parameters that differ in every place, in a number of sets that is not that of the
@@ -34,6 +34,7 @@ class Function:
             shifts = np.random.default_rng(0).uniform(0.01, 0.05, (count, len(start)))
             points = start + shifts * np.where(start, start, 1)
             points[-2:] *= [[-1], [30]]  # a guard such as `if np.any(k < 0)` would spoil the rest
+            #: By the dimensions of x. With three, each point has an x of its own.
             self._ways = {2: self._choose(points, data.x)}
             self._pointwise = self._is_pointwise(points)
             own_x = data.x[:, None, :50] * (1 + 0.01 * shifts.sum(axis=1)[:, None])
@@ -77,16 +78,13 @@ class Function:
                     continue
         return results
 
-    def _all_rows(self, point: np.ndarray, x: np.ndarray) -> np.ndarray:
-        return self._call(point, x)
-
     def _each_row(self, point: np.ndarray, x: np.ndarray) -> np.ndarray:
         parameters = point.tolist()
         return np.array([self._call(parameters, row) for row in x.T])
 
     def _check_start(self, start: np.ndarray, data: Data) -> None:
         try:
-            values = self._all_rows(start, data.x)
+            values = self._call(start, data.x)
         except (*WILD, TypeError) as error:  # it may take one x at a time, as math.exp does
             self._single = self._each_row
             try:
@@ -96,11 +94,9 @@ class Function:
                 raise ValueError(
                     f"f fails at start, with {cause!r}. Mend f, or start elsewhere."
                 ) from cause
-        if values.shape == () and self._single == self._all_rows:
+        if values.shape == ():  # f is a constant if each row alone gives the same, or else a sum
             self._single = self._each_row
-            if not np.all(self._each_point(start[None], data.x) == values):  # it is no constant
-                values = np.zeros(())
-            else:
+            if np.all(self._each_point(start[None], data.x) == values):
                 values = np.full(data.y.shape, values)
         if values.shape != data.y.shape:
             raise ValueError(

@@ -64,9 +64,8 @@ class FunctionCurve(Curve):
             self._shape, self._optima = search(shape, self.data)
             self._check_separable()
             self._is_standard = True
-        self.spread = float(
-            np.sqrt(np.mean(self.residuals(self._optima[:1] / self._shape.reach) ** 2))
-        )
+        residuals = self.residuals(self._optima[:1] / self._shape.reach)
+        self.spread = float(np.sqrt(np.mean(residuals**2)))
         self.rounding = 1e-12 + 10 * EPSILON * np.abs(y).max() / self.scale
 
     def standard(self, coefficients: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -86,10 +85,8 @@ class FunctionCurve(Curve):
         """Through twice k rows, since so few as k seldom pin a curve down."""
         rng, rows = np.random.default_rng(0), np.flatnonzero(self.data.measured)
         rows = rows[np.lexsort([*self.data.x[:, rows], self.data.y[rows]])]
-        count, size = (
-            min(SUBSETS, 4 + MAX_WORK // (self.n * self.k)),
-            min(2 * self.k, len(rows) - 1),
-        )
+        count = min(SUBSETS, 4 + MAX_WORK // (self.n * self.k))
+        size = min(2 * self.k, len(rows) - 1)
         weights = np.zeros((count, self.n))
         for own in weights:
             own[rng.choice(rows, size, replace=False)] = 1 / self.scale
@@ -103,9 +100,8 @@ class FunctionCurve(Curve):
         for keep in (20, 10, 10, 5):
             misses = np.where(self.data.measured, np.abs(self.residuals(fits)), np.inf)
             nearest = misses.argsort(axis=1).argsort(axis=1) < half
-            fits, chi2 = Misfit(self._shape, self.data.y, nearest / self.scale).descend(
-                fits * reach, 5
-            )
+            misfit = Misfit(self._shape, self.data.y, nearest / self.scale)
+            fits, chi2 = misfit.descend(fits * reach, steps=5)
             fits = fits[np.argsort(chi2)[:keep]] / reach
         return fits
 

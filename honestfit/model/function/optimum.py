@@ -44,10 +44,9 @@ class Misfit:
         self.shape, self.y, self.weights, self.pull = shape, y, np.atleast_2d(weights), pull
 
     def __call__(self, points: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        weights = self.weights if weights is None else weights
         with np.errstate(all="ignore"):
-            misses = (self.y - self.shape.f(points)) * (
-                self.weights if weights is None else weights
-            )
+            misses = (self.y - self.shape.f(points)) * weights
             chi2 = np.vecdot(misses, misses)
             if self.pull:
                 chi2 += (self.pull(points)[0] ** 2).sum(axis=1)
@@ -84,14 +83,14 @@ class Misfit:
         for _ in range(steps):
             if not len(going):
                 break
-            own = weights[going], held[going]
-            trial = self._step(points[going], every, *own, damping[going])
-            trial = self._step(trial, shape.linear, *own)
-            gain = chi2[going] - (tried := self(trial, own[0]))
-            better = gain > 0
+            own_weights, own_held = weights[going], held[going]
+            trial = self._step(points[going], every, own_weights, own_held, damping[going])
+            trial = self._step(trial, shape.linear, own_weights, own_held)
+            tried = self(trial, own_weights)
+            gain, better = chi2[going] - tried, tried < chi2[going]
             points[going[better]], chi2[going[better]] = trial[better], tried[better]
             gap = np.maximum(chi2[going] - (chi2.min() if goal is None else goal), 0)
-            slow = 0.01 * gap * better * (damping[going] < 1e-3)
+            slow = 0.01 * gap * better * (damping[going] < 1e-3)  # a damped step is no fair test
             damping[going] *= np.where(better, 0.1, 10)
             going = going[(abs(gain) > TOLERANCE * chi2[going] + slow) & (damping[going] < 1e6)]
         return points, chi2
@@ -122,13 +121,15 @@ class Misfit:
             if damping is not None:  # the second term keeps a step across a plateau finite
                 brake = diagonal + np.vecdot(misses, misses)[:, None]
                 diagonal += damping[:, None] * brake * ~shape.linear
-            stuck = np.where(downhill < 0, (points <= shape.low)[:, which], False)
-            stuck |= np.where(downhill > 0, (points >= shape.high)[:, which], False)
-            stuck |= np.broadcast_to(held, points.shape)[:, which]
+            at_bound = np.where(
+                downhill < 0, (points <= shape.low)[:, which], (points >= shape.high)[:, which]
+            )
+            stuck = at_bound | np.broadcast_to(held, points.shape)[:, which]
+            # Scale the normal equations to a unit diagonal, with zeros for what cannot move.
             scale = np.where(stuck, 0, diagonal**-0.5)
             gram, downhill = gram * scale[:, None] * scale[:, :, None], downhill * scale
             gram[~np.isfinite(gram)], downhill[~np.isfinite(downhill)] = 0, 0
-            np.einsum("pii->pi", gram)[:] = 1 + 1e-14
+            np.einsum("pii->pi", gram)[:] = 1 + 1e-14  # so that none is singular
             step = np.linalg.solve(gram, downhill[:, :, None])[:, :, 0] * scale * size
         moved = points.copy()
         moved[:, which] += np.where(np.isfinite(step), step, 0)

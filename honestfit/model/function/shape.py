@@ -68,6 +68,7 @@ class Shape:
         return np.where(np.isfinite(behind), (ahead + behind) / 2, ahead)
 
     def _reach(self, j: int, height: float) -> float:
+        """From the first step up the ladder that goes a fifth of a reach."""
         size = abs(self.point[j]) or 1.0
         steps = size * LADDER * (-1 if self.point[j] == self.high[j] else 1)
         points = np.tile(self.point, (2, len(steps), 1))

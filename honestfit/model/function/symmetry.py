@@ -42,13 +42,14 @@ class Symmetries:
         # A wrong sign outweighs any distance: most in a width or a rate, and not at all in a phase.
         penalty = np.where(shape.linear, 1e6, 1e8) * ~self.periodic
         for _ in range(200 if len(self) else 0):
-            images = self._images(point[None])[0]
+            # A phase may be thousands of turns away. Leap an even number, which keeps every sign.
+            pairs = self._periods @ (point - target) / (2 * (self._periods**2).sum(axis=1))
+            leaps = point - 2 * np.round(pairs)[:, None] * self._periods
+            images = np.vstack([self._images(point[None])[0], leaps])
             images = images[shape.inside(images)[:, ~shape.linear].all(axis=1)]
             images = self._misfit.project(np.vstack([point, images]))
             chi2 = self._misfit(images)
-            distance = np.hypot.reduce(
-                (images - target)[:, ~shape.linear] / size, axis=1, initial=0
-            )
+            distance = _length((images - target)[:, ~shape.linear] / size)
             distance += (images * target < 0) @ penalty
             best = np.where(chi2 <= chi2[0] * 1.001 + 1e-3, distance, np.inf).argmin()
             if not best:
@@ -72,12 +73,10 @@ class Symmetries:
         """
         free, images = ~self._shape.linear, self._images(points)
         away = np.concatenate([points[:, None], images], axis=1) - centre
-        plain = np.hypot.reduce(
-            (away / np.hypot.reduce(root, initial=0))[..., free], axis=-1, initial=0
-        )
+        plain = _length((away / _length(root.T))[..., free])
         nearer = plain[:, 1:] < plain[:, :1]
         if len(self._periods):
-            white = np.hypot.reduce(self._whiten(away, root), axis=-1, initial=0)
+            white = _length(self._whiten(away, root))
             nearer = np.where(self._shifts.any(axis=1), white[:, 1:] < white[:, :1], nearer)
         return ~(nearer & self._shape.inside(images)[..., free].all(axis=-1)).any(axis=1)
 
@@ -88,6 +87,11 @@ class Symmetries:
     def _images(self, points: np.ndarray) -> np.ndarray:
         """Shape (points, symmetries, parameters), with the linear parameters left as they were."""
         return points[:, self._order] * self._signs + self._shifts
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    """Along the last axis, with no squares to overflow."""
+    return np.hypot.reduce(vectors, axis=-1, initial=0)
 
 
 def _distance_from(shape: Shape, point: np.ndarray) -> Misfit:
@@ -131,7 +135,7 @@ def _flips_and_swaps(
         return order, signs
     point = shape.nearby(point, 1)[0]
     misfit, moved = _distance_from(shape, point), point[order] * signs
-    images = misfit.project(misfit.project(moved))
+    images = misfit.project(misfit.project(moved))  # the second removes the first one's rounding
     kept = np.concatenate([misfit(part) for part in np.array_split(images, shape.k)]) < SAME
     kept &= shape.inside(moved)[:, ~shape.linear].all(axis=1)
     kept &= np.isclose(images, point, rtol=1e-6, atol=0)[:, has_prior].all(axis=1)

@@ -87,6 +87,13 @@ def test_a_faint_waves_phase_stays_in_one_turn():
     assert not any("limit on phase" in finding for finding in fit.findings)
 
 
+def test_a_phase_that_the_search_leaves_many_turns_away_comes_back_to_the_start():
+    rng = np.random.default_rng(1)
+    x = np.sort(np.r_[rng.uniform(5, 5.6, 8), rng.uniform(8, 8.6, 8)])
+    fit = fit_curve(wave, x, wave(x, 2, 6, 1) + 0.4 * rng.normal(size=16), [2, 4, 2], seed=0)
+    assert abs(np.median(fit.draws["phase"]) - 2) < np.pi
+
+
 def test_a_plateau_gets_a_finding_and_no_sd():
     fit = fit_curve(saturation, X + 1, 10 + 0.2 * NOISE, [1, 1], seed=0)
     assert any("set no upper limit on k:" in finding for finding in fit.findings)

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from honestfit.engines.sampled import pareto_limit
+from honestfit.engines.sampled import PARETO_LIMIT
 from honestfit.result import Fit
-
-PARETO_LIMIT = pareto_limit(4000)
 
 
 def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:

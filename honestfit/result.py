@@ -13,6 +13,7 @@ import pandas as pd
 from honestfit import derived, engines, inversion, prediction
 from honestfit.assemble import assemble
 from honestfit.checks import steps
+from honestfit.engines.sampled import LEAST_DRAWS
 from honestfit.messages import Finding
 from honestfit.report import chi2, display, methods, table
 from honestfit.report.account import Account
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from xarray import DataTree
-
-ENOUGH_DRAWS = 2000  # to summarise a quantity that is known only by its draws
 
 
 class Fit:
@@ -174,7 +173,7 @@ class Fit:
         """For each row, the ln density of its y as predicted from the other rows.
 
         The column ``elpd`` is on the scale of y, for a power law too. ``pareto_k`` is NaN where
-        that is exact; above 0.7 it says that the estimate is unreliable.
+        the row needs no smoothing; above 0.7 it says that the estimate is unreliable.
         """
         elpd, pareto_k = self.posterior.leave_one_out
         kept, index = self.data.kept, self.data.index
@@ -286,11 +285,11 @@ class Fit:
     @property
     def _well_drawn(self) -> "Fit":
         """This fit, or the same with more draws if it kept too few to summarise."""
-        return self if self.request.draws >= ENOUGH_DRAWS else self._redrawn
+        return self if self.request.draws >= LEAST_DRAWS else self._redrawn
 
     @cached_property
     def _redrawn(self) -> "Fit":
-        return Fit(replace(self.request, draws=ENOUGH_DRAWS), np.random.default_rng(self._entropy))
+        return Fit(replace(self.request, draws=LEAST_DRAWS), np.random.default_rng(self._entropy))
 
     @cached_property
     def _chi_squared(self) -> chi2.ChiSquared | None:

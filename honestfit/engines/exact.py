@@ -22,7 +22,8 @@ from honestfit.model.polynomial import Polynomial
 
 # A grid of two axes needs a few thousand nodes in all. Sampling needs fewer, and wins past this:
 DEAR = 300  # rows' worth of work at each node
-MAX_NODES = 3000  # that are summed over to leave rows out
+# Nodes that are summed over to leave rows out. In a large table one row hardly moves them.
+MIN_NODES, MAX_NODES = 30, 3000
 
 
 class Integral:
@@ -209,7 +210,7 @@ class Exact(Posterior):
         """1/p(row | others) is the posterior mean of 1/p(row | others, the noise's parameters)."""
         n, weights = self.curve.n, self._nodes.weights
         # Leaving out a row moves weight into the tails, so nodes are picked by the root of theirs.
-        most = int(np.clip(3e7 / max(self.solver.cost, n), 200, MAX_NODES))
+        most = int(np.clip(1e7 / max(self.solver.cost, n), MIN_NODES, MAX_NODES))
         picks, shares = np.flatnonzero(weights > 0), weights[weights > 0]
         if len(picks) > most:
             picks, times = np.unique(resample(np.sqrt(weights), most), return_counts=True)

@@ -3,9 +3,8 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
 
-from honestfit.algebra import ln_normal
+from honestfit.algebra import ln_normal, ln_sum
 from honestfit.engines import sampling, solvers
 from honestfit.engines.nodes import resample, weighted_quantile
 from honestfit.engines.posterior import MAX_REFITS, Posterior, one_thread
@@ -17,13 +16,10 @@ from honestfit.model.part import Estimate, Values
 from honestfit.model.rows import Densities
 
 LEAST_DRAWS = 2000  # behind a summary, however few are kept
-MAX_DENSITIES = 40_000_000  # draws times rows, to leave rows out
+MAX_DENSITIES = 20_000_000  # draws times rows, to leave rows out
+MAX_SMOOTHED = 300  # of those rows: the ones whose weights vary most. The rest have light tails.
+PARETO_LIMIT = 0.7  # above which importance weights cannot be trusted (Vehtari et al. 2024)
 RIVALS = 6  # starts among the curves through a few rows
-
-
-def pareto_limit(draws: int) -> float:
-    """The Pareto k above which so many draws cannot be trusted (Vehtari et al. 2024)."""
-    return min(1 - 1 / np.log10(draws), 0.7)
 
 
 class Target:
@@ -39,7 +35,8 @@ class Target:
         self._noise = np.hypot(self._stated, model.pilot.scatter)
         self._has_modes = bool(self.rows and self.rows.outliers)
         # Rows that lie exactly on the pilot's curve show less noise than sigma's prior allows.
-        least = np.exp(model.parameters[0].low) if model.noise.scatter else 0.0
+        scatter = model.noise.scatter
+        least = np.exp(scatter.sigma.low) if scatter else 0.0
         self._least_stretch = max(least / self._noise, 1.0)
 
     def unpack(self, points: np.ndarray) -> tuple[Located, Values]:
@@ -66,7 +63,11 @@ class Target:
             residuals = self.curve.misses(curves)
             solved, ln_det = self.solver.solve(values, residuals[:, None])
             ln_p -= (np.vecdot(solved[:, 0], residuals) + ln_det) / 2
-            return ln_p if without is None else ln_p - self.densities(points).y[:, without]
+            return (
+                ln_p
+                if without is None
+                else ln_p - self._given_others(solved[:, 0], values)[:, without]
+            )
         densities = self._independent(curves, values)
         if without is not None:
             densities.y[:, without] = 0
@@ -78,8 +79,7 @@ class Target:
         if not self.model.noise.shared:
             return self._independent(curves, values)
         solved = self.solver.solve(values, self.curve.misses(curves)[:, None])[0][:, 0]
-        precision = self.solver.precision(values)
-        return Densities(ln_normal(solved / precision, 1 / precision))
+        return Densities(self._given_others(solved, values))
 
     def starts(self) -> np.ndarray:
         """Points from which to climb to every mode that matters."""
@@ -110,8 +110,8 @@ class Target:
 
     def _with_scatter(self, z: np.ndarray, scatter: np.ndarray) -> np.ndarray:
         coordinates = np.tile([p.start for p in self.model.parameters], (len(z), 1))
-        if self.model.noise.scatter:
-            coordinates[:, 0] = np.log(scatter)
+        if part := self.model.noise.scatter:
+            coordinates[:, self.model.parameters.index(part.sigma)] = np.log(scatter)
         return np.hstack([z, self._bounds.unbound(coordinates)])
 
     def _feasible(self, starts: np.ndarray) -> np.ndarray:
@@ -129,6 +129,11 @@ class Target:
         with np.errstate(all="ignore"):
             levels = [self.log_prob(points[some]) for some in batches(len(points), self.cost)]
         return np.nan_to_num(np.concatenate(levels), nan=-np.inf)
+
+    def _given_others(self, solved: np.ndarray, values: Values) -> np.ndarray:
+        """Each row's ln density given the other rows, from C⁻¹ times the residuals."""
+        precision = self.solver.precision(values)
+        return ln_normal(solved / precision, 1 / precision)
 
     def _independent(self, curves: Located, values: Values) -> Densities:
         noise = self.model.noise
@@ -212,19 +217,20 @@ class Sampled(Posterior):
         """By Pareto-smoothed importance sampling, with a refit for each row where that fails."""
         from arviz_stats.base import array_stats
 
-        count = int(np.clip(MAX_DENSITIES / self.curve.n, 400, 4000))
+        count = int(np.clip(MAX_DENSITIES / self.curve.n, 200, 4000))
         points = self._points[resample(self._sample.weights, count)]
         with np.errstate(all="ignore"):
             parts = [self._target.densities(points[s]).y for s in batches(count, self._target.cost)]
             density = np.concatenate(parts).T
+            elpd = np.array([np.log(count) - ln_sum(-row) for row in density])
             # A limit far on the safe side has probability 1 in every draw, and nothing to smooth.
-            elpd, pareto_k = density[:, 0].copy(), np.full(self.curve.n, np.nan)
-            varies = np.ptp(density, axis=1) > 1e-3
-            weights, pareto_k[varies] = array_stats.psislw(density[varies], axis=-1)
-        elpd[varies] = logsumexp(weights + density[varies], axis=1)
+            spread, pareto_k = np.ptp(density, axis=1), np.full(self.curve.n, np.nan)
+            rows = np.argsort(-spread)[: min(np.sum(spread > 1e-3), MAX_SMOOTHED)]
+            weights, pareto_k[rows] = array_stats.psislw(density[rows], axis=-1)
+        elpd[rows] = ln_sum((weights + density[rows]).T)
         rng = np.random.default_rng(self._seed)
         for row in np.argsort(-np.nan_to_num(pareto_k))[:MAX_REFITS]:
-            if pareto_k[row] > pareto_limit(count):
+            if pareto_k[row] > PARETO_LIMIT:
                 rest = self._run(lambda p, row=row: self._target.log_prob(p, row), 1000, rng)  # type: ignore[misc]
                 elpd[row], pareto_k[row] = self._sample.ln_evidence - rest.ln_evidence, np.nan
         return elpd, pareto_k

@@ -97,6 +97,10 @@ class Scatter(Part):
         self.meaning = f"{'extra scatter' if stated else 'noise'} in {curve.prefix}{{y}}"
         self.parameters = (sizes.scatter(self.meaning),)
 
+    @property
+    def sigma(self) -> Parameter:
+        return self.parameters[0]
+
     def variance(self, values: Values, x: np.ndarray) -> np.ndarray:
         """At each point of ``values``, with a last axis that broadcasts with the columns of x."""
         return values["sigma"][..., None] ** 2
@@ -126,7 +130,7 @@ class VaryingScatter(Scatter):
             return np.interp(level, levels, quantiles)
 
         self.parameters = (
-            replace(self.parameters[0], meaning=f"root mean square {self.meaning}"),
+            replace(self.sigma, meaning=f"root mean square {self.meaning}"),
             Parameter("x0", f"{self._along} where the scatter is least", 0, 1, 0.3, place),
             Parameter("w", "distance from x0 that doubles its variance", -14, 6, 0, unit=self._sd),
         )

@@ -95,9 +95,10 @@ class Outliers(Part):
             f"scale of {DISPLACED} times its sd) or unrelated to it (Student-t with 4 degrees of "
             "freedom about the median of y), in proportions with a uniform prior. The scale of "
             f"that background is log-uniform from {WIDTHS[0]} to {WIDTHS[1]} times S = "
-            f"{figures(self.spread * unit, 2)}, the sd of y without its wild values. Both "
-            "were integrated over.",
-            f"The curve is kept within {REACH}S (root mean square) of a robust fit.",
+            f"{figures(self.spread * unit, 2)}, the sd of y without its wild values, with any "
+            "stated error added in quadrature. Both were integrated over.",
+            f"The curve is kept within {REACH}S (root mean square) of a robust fit, counting a "
+            "row's residual from that fit in place of S where it is larger.",
         ]
         if self._has_scatter:
             low, high = (figures(limit * unit, 2) for limit in self.scatter_limits)

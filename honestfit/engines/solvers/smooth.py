@@ -6,7 +6,7 @@ kernel is so smooth that a few hundred of those span it, which makes the cost li
 """
 
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.polynomial import chebyshev
 from honestfit.algebra import qr_root
 from honestfit.data import Points
 from honestfit.engines.solvers.base import Solver, count
+from honestfit.engines.solvers.series import CHUNK, Knots, interpolation, order, series
 from honestfit.model.model import Model
 from honestfit.model.noise import Shared
 from honestfit.model.part import Values
@@ -22,7 +23,6 @@ from honestfit.model.wiggle import Wiggle, kernel
 
 MAX_ORDER = 3000  # the largest matrix that a prediction diagonalises
 MAX_KNOTS = 20  # more mean that some errors are next to nothing, and C nearly singular
-CHUNK = 4096  # rows rotated at a time
 
 
 class Smooth(Solver):
@@ -54,20 +54,19 @@ class Smooth(Solver):
         solved, ln_det = np.empty((count(values), *columns.shape[1:])), np.empty(count(values))
         weights = self.weights(values)
         for some, spectrum, d, ratio in self._batches(values):
-            powers, vectors = spectrum.modes(d)
-            scaled = columns[0] / spectrum.noise
-            share = 1 - 1 / (1 + ratio[:, None] * powers)
-            solved[some] = (
-                scaled - (scaled @ vectors * share[:, None]) @ vectors.T
-            ) * spectrum.noise
+            powers, modes = spectrum.modes(d)
+            scaled, gain = columns[0] / spectrum.noise, 1 / (1 / ratio[:, None] + powers)
+            solved[some] = (scaled - (scaled @ modes * gain[:, None]) @ modes.T) * spectrum.noise
             ln_det[some] = np.log1p(ratio[:, None] * powers).sum(axis=1)
         return solved * weights[:, None], ln_det + self.ln_det_diagonal(values)
 
     def precision(self, values: Values) -> np.ndarray:
         left = np.empty((count(values), self.n))
         for some, spectrum, d, ratio in self._batches(values):
-            powers, vectors = spectrum.modes(d)
-            left[some] = 1 - (1 - 1 / (1 + ratio[:, None] * powers)) @ vectors.T**2
+            powers, modes = spectrum.modes(d)
+            left[some] = 1 - np.einsum(
+                "pk,nk,nk->pn", 1 / (1 / ratio[:, None] + powers), modes, modes, optimize=True
+            )
         return left * self.weights(values)
 
     def departures(
@@ -104,9 +103,9 @@ class Smooth(Solver):
         return self._root(np.concatenate(grams, axis=2), np.concatenate(ln_dets))
 
     @cached_property
-    def _knots(self) -> "Knots":
+    def _knots(self) -> Knots:
         assert self.noise.scatter is not None
-        return Knots(self.noise.stated, np.exp(self.noise.scatter.parameters[0].high))
+        return Knots(self.noise.stated, np.exp(self.noise.scatter.sigma.high))
 
     def _level(self, sigma: np.ndarray) -> np.ndarray:
         """The factor by which D exceeds the variance of its spectrum's noise."""
@@ -133,52 +132,6 @@ class Smooth(Solver):
             yield some, self._spectrum(key.real), key.imag, ratio[some]
 
 
-class Knots:
-    """Chebyshev nodes in ln(sigma² + the least stated variance), along which C changes smoothly."""
-
-    def __init__(self, stated: np.ndarray, largest: float) -> None:
-        self._least = max(stated.min(), 1e-30)
-        self._half = np.log1p(largest**2 / self._least) / 2
-        # C is singular no nearer than π to this axis, which sets how fast the series converges.
-        rate = np.arcsinh(np.pi / self._half)
-        self.count = int(np.log(20 * len(stated)) / rate) + 1  # a summary moves by 0.001 sd
-        nodes, self._to_series = _chebyshev(self.count)
-        self.sigma = np.sqrt(self._least * np.expm1((nodes + 1) * self._half))
-
-    def interpolate(
-        self, root: np.ndarray, ln_det: np.ndarray, sigma: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The results of ``marginalise``, from the knots to ``sigma``. Pivots go as logarithms."""
-        position = np.log1p(sigma**2 / self._least) / self._half - 1
-        weights = chebyshev.chebvander(position, self.count - 1) @ self._to_series
-
-        def at_sigma(values: np.ndarray) -> np.ndarray:
-            rest = values.shape[:-1]
-            return (weights @ values.reshape(*rest, self.count, -1)).reshape(*rest, -1)
-
-        pivots = np.abs(root.diagonal().T)[:, None]
-        root = at_sigma(root / pivots)
-        root *= np.exp(at_sigma(np.log(pivots)))
-        return root, at_sigma(np.where(np.isinf(ln_det), np.nan, ln_det))
-
-
-def order(span: float, d: float) -> int:
-    """How many polynomials give the kernel to about 1e-11 over this span of x."""
-    return 8 * int((3.5 * span / d + 23) / 8)
-
-
-def interpolation(x: np.ndarray, d: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return nodes, and the matrix that takes a wiggle from those nodes to ``x``."""
-    half = np.ptp(x) / 2
-    size = order(2 * half, d)
-    if size >= len(x) or half == 0:
-        nodes, where = np.unique(x, return_inverse=True)
-        return nodes, np.eye(len(nodes))[where]
-    nodes, to_series = _chebyshev(size)
-    middle = x.min() + half
-    return middle + half * nodes, chebyshev.chebvander((x - middle) / half, size - 1) @ to_series
-
-
 class Spectrum:
     """Columns along an x from -1 to 1, with independent noise of sd ``noise``, at any d."""
 
@@ -187,13 +140,14 @@ class Spectrum:
     ) -> None:
         self.x, self.noise, self.columns = x, noise, columns / noise
         self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+        self._modes: dict[float, tuple[np.ndarray, np.ndarray]] = {}
         size = min(order(2, shortest), len(x))
         if len(x) > order(2, 2):
             root = np.zeros((size + len(columns), 0))
             for start in range(0, len(x), CHUNK):
                 rows = slice(start, start + CHUNK)
-                series = chebyshev.chebvander(x[rows], size - 1).T / noise[rows]
-                root = qr_root(np.hstack([root, np.vstack([series, self.columns[:, rows]])])).T
+                terms = chebyshev.chebvander(x[rows], size - 1).T / noise[rows]
+                root = qr_root(np.hstack([root, np.vstack([terms, self.columns[:, rows]])])).T
             self._series, self._rotated = root[:size, : len(x)].T, root[size:, : len(x)]
 
     def gram(self, d: np.ndarray, ratio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -207,11 +161,15 @@ class Spectrum:
         return gram, np.log(variance).sum(axis=1).ravel() + 2 * np.log(self.noise).sum()
 
     def modes(self, d: float) -> tuple[np.ndarray, np.ndarray]:
-        """The eigenvalues of K over the noise, and its eigenvectors at the rows."""
-        nodes, to_x = interpolation(self.x, d)
-        basis, to_rows = np.linalg.qr(to_x / self.noise[:, None])
-        values, vectors = _eigh(to_rows @ kernel(nodes, nodes, d) @ to_rows.T)
-        return values, basis @ vectors
+        """The eigenvalues of K over the noise, and orthogonal columns Φ such that it is ΦΦᵀ."""
+        if d not in self._modes:
+            nodes, to_x = interpolation(self.x, d)
+            powers, shapes = _eigh(kernel(nodes, nodes, d))
+            modes = to_x((shapes * powers**0.5)[:, powers > 1e-15 * powers[-1]])
+            modes /= self.noise[:, None]
+            values, vectors = _eigh(modes.T @ modes)
+            self._modes = {d: (values, modes @ vectors)}  # only the last, since each is large
+        return self._modes[d]
 
     def wiggles(
         self,
@@ -237,7 +195,7 @@ class Spectrum:
         miss -= scale[:, None] * rng.standard_normal(miss.shape)
         gain = ratio[:, None] / (1 + ratio[:, None] * values)
         correction = (miss @ vectors * gain) @ (vectors.T @ to_rows @ kernel(nodes, targets, d))
-        return (prior[:, len(nodes) :] + correction) @ to_x.T
+        return to_x((prior[:, len(nodes) :] + correction).T).T
 
     def _size(self, d: float) -> int:
         return min(order(2, min(d, 2)), len(self.x))
@@ -246,7 +204,7 @@ class Spectrum:
         """Nodes, the matrix from a wiggle there to the first rows of the columns, and those."""
         if size == len(self.x):
             return self.x, np.diag(1 / self.noise), self.columns
-        nodes, to_series = _chebyshev(size)
+        nodes, to_series = series(size)
         return nodes, self._series[:size, :size] @ to_series, self._rotated
 
     def _diagonalise(self, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -266,12 +224,3 @@ class Spectrum:
 def _eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(matrix)
     return np.maximum(values, 0), vectors
-
-
-@cache
-def _chebyshev(size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Chebyshev nodes, and the matrix from values there to the coefficients of a series."""
-    nodes = chebyshev.chebpts1(size)
-    to_series = chebyshev.chebvander(nodes, size - 1).T * 2 / size
-    to_series[0] /= 2
-    return nodes, to_series

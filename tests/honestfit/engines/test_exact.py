@@ -9,7 +9,7 @@ from helpers import datasets
 from honestfit import fit_line, fit_power_law
 from honestfit.engines import exact
 from honestfit.engines.grid import Axis, Grid
-from honestfit.engines.solvers import smooth
+from honestfit.engines.solvers import series, smooth
 from tests import dense
 
 X, Y, _, _, SIGMA = datasets.simulate_line()
@@ -71,7 +71,7 @@ def test_wiggle_against_dense_algebra(x, y, box):
 
 def test_wiggle_on_polynomials_against_dense_algebra():
     x, y = wavy(240)
-    assert smooth.order(1, 0.05) < 100
+    assert series.order(1, 0.05) < 100
     reference = dense.wiggle(x, y, (0.05, 0.4), logits=(-3, 7), sizes=(16, 24))
     assert_agrees(fit_line(x, y, inadequacy=(0.05, 0.4)), reference)
 
@@ -80,6 +80,7 @@ def test_rows_beyond_one_chunk_count_like_the_rest(monkeypatch):
     x, y = wavy(600)
     whole = fit_line(x, y, inadequacy=(0.05, 1)).summary()
     monkeypatch.setattr(smooth, "CHUNK", 97)
+    monkeypatch.setattr(series, "CHUNK", 97)
     np.testing.assert_allclose(fit_line(x, y, inadequacy=(0.05, 1)).summary(), whole, rtol=1e-6)
 
 

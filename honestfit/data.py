@@ -108,7 +108,7 @@ def clean(
             del fields["lopsided"]
     if matrix is not None:
         fields |= _covariance(matrix[np.ix_(kept, kept)])
-    if np.any(limits) and limits[kept].any():
+    if isinstance(limits, np.ndarray) and limits[kept].any():
         fields["limits"] = limits[kept]
     if group_labels is not None:
         fields["groups"], fields["group_names"] = pd.factorize(group_labels[kept])

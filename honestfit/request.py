@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -56,7 +57,7 @@ class Request:
                 f"{len(self.data.y):,}. Fit a random subset, or averages of neighbouring rows."
             )
 
-    @property
+    @cached_property
     def asked(self) -> set[str]:
         """The options that are in use."""
         data = self.data

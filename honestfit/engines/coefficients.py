@@ -165,7 +165,8 @@ def _mixture_quantiles(
     # cumulative function is nearly straight, closes in on them all at once.
     each = centres[:, None] + widths[:, None] * standard
     low, high = each.min(axis=0), each.max(axis=0)
-    tolerance, target = 1e-4 * widths[weights.argmax()], special.ndtri(probabilities)
+    tolerance = 0.01 * widths[weights.argmax()]  # of a step, which leaves a far smaller error
+    target = special.ndtri(probabilities)
 
     def excess(q: np.ndarray) -> np.ndarray:
         below = weights @ law.cdf((q - centres[:, None]) / widths[:, None])

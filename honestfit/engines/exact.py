@@ -139,7 +139,7 @@ class Exact(Posterior):
             return
         picks, points = self._nodes.draw(draws, rng)
         self.coefficients, scale = self._law.draw(draws, rng, picks)
-        self._values_at_nodes = model.scaled(integral.values(self._nodes.points[:, picks]), scale)
+        self._values_at_nodes = model.scaled(take(self._node_values, picks), scale)
         if integral.scaled:  # the scale was drawn at the node, and differs at the point beside it
             ln_typical = np.log(self._law.typical_scale)
             scale = scale * np.exp(self._nodes.change(ln_typical, picks, points))

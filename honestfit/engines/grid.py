@@ -118,7 +118,7 @@ class Grid(Nodes):
         total = np.zeros(len(picks))
         for i, axis in enumerate(self.axes):
             slope = np.gradient(values.reshape(self._mass.shape), axis.step or 1, axis=i)
-            total += slope.ravel()[picks] * (points[i] - self.points[i, picks])
+            total += slope.take(picks) * (points[i] - self.points[i].take(picks))
         return total
 
     def refined(self, values: np.ndarray, blur: float) -> tuple[np.ndarray, np.ndarray]:

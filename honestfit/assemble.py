@@ -3,7 +3,7 @@
 from honestfit.model import errors
 from honestfit.model.counts import Counts, check_counts, with_room_for_logarithms
 from honestfit.model.curve import Curve
-from honestfit.model.drift import drifts
+from honestfit.model.drift import Drift, Walk
 from honestfit.model.function import FunctionCurve, Signature
 from honestfit.model.groups import Groups
 from honestfit.model.model import Model
@@ -77,7 +77,9 @@ def _noise(request: Request, pilot: Pilot, rows: Rows | None) -> Noise:
     if request.inadequacy:
         shared.append(Wiggle(sizes, None if request.inadequacy is True else request.inadequacy))
     if request.drift:
-        shared += drifts(sizes)
+        shared.append(drift := Drift(sizes))
+        if not request.inadequacy and drift.needs_a_walk():  # a wiggle would take up the slow part
+            shared.append(Walk(sizes))
     if data.groups is not None:
         shared.append(Groups(sizes))
     return Noise(curve, scatter, shared)

@@ -32,13 +32,13 @@ def _test(r: Residuals) -> list[Finding]:
     if r.shares_noise and r.fit.total < r.first.total / 2:
         return [*spread.outliers(r), *shape.leverage(r)]
     priors = [*shape.contradicted_priors(r)]
-    true_x = [*population.skewed_population(r)]
+    if true_x := [*population.skewed_population(r)]:  # it biases the curve, which then seems bent
+        return [*priors, *true_x]
     scatter = [*spread.changing_scatter(r)]
     curve = [*shape.held_coefficients(r), *shape.false_cure(r), *jump.step(r), *shape.bend(r)]
     shared = [*dependence.rough_wiggle(r), *dependence.correlation(r), *dependence.replicates(r)]
     return [
         *priors,
-        *true_x,  # it biases the slope, which can then pass for a bend
         *curve,
         *shared,
         *scatter,

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from honestfit.checks.advice import advise
 from honestfit.checks.dependence import serial
 from honestfit.checks.regression import Regression
 from honestfit.checks.residuals import LEVEL, OVERLAPPING, Residuals
 from honestfit.checks.shape import missing_terms
+from honestfit.columns import YEAR
 from honestfit.messages import Finding, Remedy
 
 FEWEST = 4  # different x on each side. Fewer could as well be outliers.
@@ -22,22 +24,24 @@ def step(r: Residuals) -> Iterator[Finding]:
     if not is_exact or r.shares_noise or len(np.unique(levels[r.kept])) < 3 * FEWEST:
         return
     last, p = best_step(r.fit, levels, weights)
+    if p > OVERLAPPING:
+        return
     after = levels > last
     stepped, bent = r.regress(r.kept, after), r.regress(r.kept, missing_terms(r))
-    if p > OVERLAPPING or stepped.total + BETTER * stepped.variance > bent.total:
-        return
-    if serial(stepped.pooled(levels, weights)) < LEVEL:
+    beats_a_bend = stepped.total + BETTER * stepped.variance < bent.total
+    if not beats_a_bend or serial(stepped.pooled(levels, weights)) < LEVEL:
         return
     r.add(after[None])
     x = r.data.x[0]
-    place = _between(x[r.rows][~after].max(), x[r.rows][after].min())
+    low, high = x[r.rows][~after].max(), x[r.rows][after].min()
+    shown = _between(low, high, bool(r.data.dates))
     fault = (
-        f"{r.data.y_name} jumps near {r.data.names[0]} = {place:.15g} (Quandt's sup-F test), and "
+        f"{r.data.y_name} jumps near {r.data.names[0]} = {shown} (Quandt's sup-F test), and "
         "the curve has taken part of the jump for a slope. If you know that only the zero changed "
         "there, add a predictor that is 0 before and 1 after. If not, each side needs its own fit."
     )
-    typed = f"{r.request.data.names[0]} > {place:.15g}"
-    remedy = Remedy({"groups": r.data.as_passed(x > place)}, typed)
+    typed = f"{r.request.data.names[0]} > {shown}"
+    remedy = Remedy({"groups": r.data.as_passed(x > (low + high) / 2) == 1}, typed)
     yield advise(r.request, fault, remedy, otherwise="Fit them apart.")
 
 
@@ -58,6 +62,9 @@ def best_step(fit: Regression, levels: np.ndarray, weights: np.ndarray) -> tuple
     return int(best), stepped.improves(fit) + path / np.pi * left ** (stepped.dof / 2)
 
 
-def _between(low: float, high: float) -> float:
-    """A number between the two, with few enough digits to be typed."""
-    return round((low + high) / 2, -int(np.floor(np.log10((high - low) / 2))))
+def _between(low: float, high: float, dates: bool) -> str:
+    """A value between the two, as a user would type it."""
+    middle = (low + high) / 2
+    if dates:
+        return f'"{(pd.Timestamp("2000") + (middle - 2000) * YEAR).round("s")}"'
+    return f"{round(middle, -int(np.floor(np.log10((high - low) / 2)))):.15g}"

@@ -15,9 +15,11 @@ SHIFT = 0.4  # standard errors of bias, which take a 95% interval's coverage dow
 
 
 def skewed_population(r: Residuals) -> Iterator[Finding]:
-    """One normal serves for any true x if their errors are equal. If not, try a mixture."""
+    """One normal serves for any true x if their errors are equal and no y is a limit."""
     posterior, request, xerr = r.posterior, r.request, r.curve.data.xerr
-    if xerr is None or request.population > 1 or not np.ptp(xerr, axis=1).any():
+    if xerr is None or request.population > 1:
+        return
+    if r.data.limits is None and not np.ptp(xerr, axis=1).any():
         return
     try:
         rows = posterior.model.rows, assemble(request.changed(MIXTURE)).rows
@@ -35,8 +37,8 @@ def skewed_population(r: Residuals) -> Iterator[Finding]:
     if shift > SHIFT and special.chdtrc(6 * len(xerr), 2 * gain) < LEVEL:
         names = " and ".join(np.compress(xerr.any(axis=1), r.data.names))
         yield Finding(
-            f"The errors of {names} differ from row to row, and its values are not normal "
-            "(likelihood-ratio test). Taking them as normal moves the curve by about "
+            f"The true values of {names} are not normal (likelihood-ratio test), which matters with "
+            "unequal errors or with limits. Taking them as normal moves the curve by about "
             f"{shift:.1f} standard errors. Try {MIXTURE}.",
             MIXTURE,
         )

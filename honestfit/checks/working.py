@@ -14,6 +14,7 @@ from honestfit.data import Points
 from honestfit.engines import Posterior
 from honestfit.engines.coefficients import left_out
 from honestfit.model import robust
+from honestfit.model.rows import Rows
 from honestfit.request import Request
 
 SUSPECT = 3  # robust sds from its neighbours, beyond which a row may not help to whiten them
@@ -46,8 +47,9 @@ def working(posterior: Posterior, request: Request) -> Working:
         bar = np.where(residuals > 0, *data.lopsided) / curve.scale
         residuals = residuals * sd / np.sqrt(np.maximum(sd**2 - curve.yerr**2 + bar**2, 1e-300))
     if data.limits is not None:
-        beyond = special.log_ndtr(data.limits * residuals / sd) - rng.exponential(size=curve.n)
-        residuals = np.where(data.measured, residuals, data.limits * sd * special.ndtri_exp(beyond))
+        residuals = np.where(
+            data.measured, residuals, _beyond_limits(posterior, residuals, sd, rng)
+        )
     if data.xerr is not None:
         # Move x to where its error is independent of the residual, or the two would trend.
         x = x + from_x * data.xerr / sd**2 * residuals
@@ -96,6 +98,22 @@ def _covariance(posterior: Posterior, rows: np.ndarray) -> np.ndarray:
         if term.symbol:
             covariance += term.covariance(values, points, points)[0]
     return covariance
+
+
+def _beyond_limits(
+    posterior: Posterior, residuals: np.ndarray, sd: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """For each limit, a draw of the residual that its measurement had."""
+    curve, rows, (best, values) = posterior.curve, posterior.model.rows, posterior.typical
+    assert isinstance(rows, Rows) and curve.data.limits is not None
+    limit = residuals  # measured from the y to expect, which errors in x pull towards the middle
+    if rows.population:
+        limit, variance = rows.population.expected(best[None], values, residuals[None])[0].moments()
+        scatter = posterior.model.noise.unknown(values, curve.data.x)
+        sd = np.sqrt(variance + scatter + rows.error.variance)
+    sides = curve.data.limits
+    beyond = special.log_ndtr(sides * limit / sd) - rng.exponential(size=curve.n)
+    return np.ravel(residuals - limit + sides * sd * special.ndtri_exp(beyond))
 
 
 def _counts(posterior: Posterior, counts: np.ndarray, rng: np.random.Generator) -> Working:

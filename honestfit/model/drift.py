@@ -26,8 +26,8 @@ class Drift(Shared):
     def __init__(self, sizes: Sizes) -> None:
         curve, data = sizes.curve, sizes.curve.data
         self.along_x = data.times is None
-        self.times = data.x[0] if data.times is None else data.times
-        times = np.unique(self.times)
+        self._pilot, self._times = sizes.pilot, data.x[0] if data.times is None else data.times
+        times = np.unique(self._times)
         if len(times) < 3:
             raise ValueError("drift needs at least three different times.")
         self._start, self._span = times[0], times[-1] - times[0]
@@ -41,6 +41,13 @@ class Drift(Shared):
             Parameter("memory", meaning, low, high, low + 2, unit=self._span),
             replace(size, shear=self._ln_size_over_step),
         )
+
+    def needs_a_walk(self) -> bool:
+        """Whether the rows show slower wandering behind the swings that would decide the memory."""
+        pilot = self._pilot
+        if pilot.curve.spread <= pilot.curve.rounding:
+            return False
+        return hides_a_walk(self._times, np.vstack([pilot.tangent, pilot.residuals]))
 
     def position(self, points: Points) -> np.ndarray:
         """The standardised times."""
@@ -90,7 +97,7 @@ class Drift(Shared):
 
 
 class Walk(Drift):
-    """A second drift, of the longest memory. Without it, quick swings would decide the only one."""
+    """A second drift, whose memory is held at the longest."""
 
     title, size, symbol = "a random walk", "walk", "walk"
 
@@ -110,13 +117,6 @@ class Walk(Drift):
 
     def findings(self, fitted: Fitted) -> Iterator[Finding]:
         return iter(())
-
-
-def drifts(sizes: Sizes) -> list[Drift]:
-    """A drift, and a walk too if the rows show one behind it."""
-    drift, pilot = Drift(sizes), sizes.pilot
-    hidden = hides_a_walk(drift.times, np.vstack([pilot.tangent, pilot.residuals]))
-    return [drift, Walk(sizes)] if hidden else [drift]
 
 
 def _share_seen(memory: np.ndarray) -> np.ndarray:

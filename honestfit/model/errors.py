@@ -83,13 +83,13 @@ def _correct_y(result: Correction, pilot: Pilot) -> Correction:
 
 
 def _correct_covariance(result: Correction, pilot: Pilot) -> Correction:
-    curve, ycov, fitted, said = pilot.curve, pilot.curve.given.ycov, _true_y(pilot), []
-    assert ycov is not None
-    ycov, (count, block) = ycov.copy(), connected_components(ycov != 0)
+    curve, stated, fitted, said = pilot.curve, pilot.curve.given.ycov, _true_y(pilot), []
+    assert stated is not None
+    ycov, (count, block) = stated.copy(), connected_components(stated != 0)
     for rows in (block == i for i in range(count)):  # each experiment may have its own
         entries = np.ix_(rows, rows)
         ycov[entries] = _rebuild_scale_error(ycov[entries], curve.given.y[rows], fitted[rows])
-    if not np.array_equal(ycov, curve.given.ycov):
+    if not np.array_equal(ycov, stated):
         said.append(
             "A scale error in the covariance matrix had been built from the measured y, which "
             "biases a fit low, and was rebuilt from the fitted values."

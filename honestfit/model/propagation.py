@@ -22,6 +22,12 @@ class Expected(NamedTuple):
     residual: np.ndarray  #: the measured y, less the component's mean
     variance: np.ndarray
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The residual from the whole mixture's mean, and its variance."""
+        shares = np.exp(self.ln_shares)
+        mean = (shares * self.residual).sum(axis=0)
+        return mean, (shares * (self.variance + (self.residual - mean) ** 2)).sum(axis=0)
+
 
 class Propagation:
     """Carries errors in the predictors ``noisy``, each counted in its ``unit``, through a curve."""

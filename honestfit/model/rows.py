@@ -184,8 +184,7 @@ class Rows(Likelihood):
             return Densities(ln_y, ln_x)
 
         # An outlier is displaced from the mean of that mixture, in proportion to its sd.
-        shares = np.exp(ln_shares)
-        mean = (shares * residual).sum(axis=0)
-        spread = (shares * (variance + (residual - mean) ** 2)).sum(axis=0) + self.error.variance
-        mixed, chance = self.outliers.mix(ln_y, mean, np.sqrt(spread), values)
+        mean, spread = expected.moments()
+        sd = np.sqrt(spread + scatter + self.error.variance)
+        mixed, chance = self.outliers.mix(ln_y, mean, sd, values)
         return Densities(mixed, ln_x + self.outliers.ln_reach(misses), chance)

@@ -81,10 +81,10 @@ class Pair:
         weights = self._weights.ravel()
         backward = _banded_root(self._diagonals[::-1], weights[::-1], self._offs[::-1])
         precision = _pivot_blocks(self._root) + _pivot_blocks(backward)[:, ::-1]
-        first, second, both = precision - [*self._diagonals.T, weights]
-        return ((first + second - 2 * both) / (first * second - both**2)).reshape(
-            self._weights.shape
-        )
+        # What the other times tell of this one. Its own weight goes in last, to spare the digits.
+        first, second, both = precision - [*self._diagonals.T, weights] - weights
+        from_others = (first * second - both**2) / (first + second - 2 * both)
+        return 1 / (weights + from_others).reshape(self._weights.shape)
 
     def draw(self, pull: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         parts = self._root * rng.standard_normal(2 * pull.size)

@@ -1,6 +1,7 @@
 """A step in the zero."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -33,6 +34,12 @@ def test_a_step_is_placed_and_its_remedy_can_be_typed(fit, space):
     assert first.summary().loc["b", "2.5%"] > 2
     low, high = first.follow_findings().summary().loc["b", ["2.5%", "97.5%"]]
     assert low < 2 < high
+
+
+def test_a_step_among_dates_is_placed_by_its_date():
+    x = pd.Series(pd.date_range("2021-03-01", periods=len(X)), name="day")
+    [finding] = fit_line(x, np.random.default_rng(0).normal(2 * X + (X > 4.1), 0.1)).findings
+    assert np.array_equal(eval(f"dict({finding.remedy})", {"day": x})["groups"], X > 4.1)
 
 
 def test_the_predictor_that_it_advises_leaves_no_step():

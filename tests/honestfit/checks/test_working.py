@@ -37,3 +37,11 @@ def test_whitening_agrees_with_the_solver(term):
     inverse = posterior.solver.solve(posterior.typical[1], y[None, None])[0][0, 0]
     assert matrix @ matrix.T @ y == pytest.approx(inverse, rel=1e-6)
     assert np.count_nonzero(matrix[7]) == 1
+
+
+def test_limits_with_errors_in_x_show_no_false_bend_or_fan():
+    rng = np.random.default_rng(0)
+    true = rng.normal(size=1500)
+    x, y = rng.normal(true, 0.5), rng.normal(2 * true, 0.3)
+    fit = fit_line(x, np.maximum(y, 0), xerr=0.5, yerr=0.3, upper_limits=y < 0, draws=1, seed=0)
+    assert not fit.findings

@@ -37,7 +37,6 @@ MODELS = {
     "xerr yerr upper_limits outliers": 10**5,
     "counts": 10**5,
 }
-MOST_COMPARED = 10**5  # rows, beyond which `compare` is not timed
 
 
 def simulate(n: int, keywords: str = "") -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
@@ -91,15 +90,13 @@ def outputs(keywords: str, n: int) -> list[str]:
         """A fit keeps what it has worked out, so each call is timed once, on a new fit."""
         fitting, fit = once(lambda: fit_line(x, y, **options))
         memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        timed = calls if n <= MOST_COMPARED else calls[:-1]
-        return [memory, fitting, *(once(partial(call, fit))[0] for call in timed)]
+        return [memory, fitting, *(once(partial(call, fit))[0] for call in calls)]
 
     first = each_call()  # for a quick fit, this mostly imports
     best = first if sum(first[1:]) > 6 else np.minimum(each_call(), each_call())
     name = ", ".join(f"`{word}`" for word in keywords.split()) or "default"
     megabytes = first[0] / (1e6 if sys.platform == "darwin" else 1e3)
-    times = [*map(seconds, best[1:]), *[""] * (n > MOST_COMPARED)]
-    return [name, f"{n:,}", f"{megabytes:.0f}\xa0MB", *times]
+    return [name, f"{n:,}", f"{megabytes:.0f}\xa0MB", *map(seconds, best[1:])]
 
 
 def against_others() -> Iterator[list[str]]:
@@ -141,6 +138,7 @@ def main(limits: bool = False) -> None:
         header = ["Work", "`honestfit`", "Against", "Its time", "Ratio"]
         table("A million rows", header, against_others())
         cases = [(keywords, n) for keywords in MODELS for n in (10, 1000)]
+        cases.insert(cases.index(("yerr inadequacy", 1000)), ("yerr inadequacy", 100))
         cases = [(keywords, min(n, MODELS[keywords] // 10)) for keywords, n in cases]
     calls = ["summary", "findings", "follow_findings", "predict", "plot", "compare"]
     header = ["Model", "Rows", "Memory", "Fit", *(f"`{call}`" for call in calls)]

@@ -93,12 +93,12 @@ def root_n(rng: Generator, n: int = 300, scale: float = 1) -> Table:
     return Table(x, y, {"yerr": np.sqrt(np.maximum(y, 1))}, "centre", scale * 20)
 
 
-def rates(rng: Generator, n: int = 200) -> Table:
+def rates(rng: Generator, n: int = 200, decimals: int = 15) -> Table:
     """Counts over exposures of 1 to 10, with the errors √counts/exposure."""
     x, exposure = np.linspace(0, 10, n), rng.uniform(1, 10, n)
     counts = rng.poisson(exposure * (5 + x))
-    options = {"yerr": np.sqrt(np.maximum(counts, 1)) / exposure}
-    return Table(x, counts / exposure, options, "centre", 10)
+    y, yerr = np.round([counts, np.sqrt(np.maximum(counts, 1))] / exposure, decimals)
+    return Table(x, y, {"yerr": yerr}, "centre", 10)
 
 
 def percent_y(rng: Generator, n: int = 100, share: float = 0.1) -> Table:
@@ -149,11 +149,29 @@ def drifting_fan(rng: Generator, n: int = 100) -> Table:
     return Table(x, line(x) + (0.3 + x / 3) * ar1(rng, n, 0.7))
 
 
-def scale_error(rng: Generator, n: int = 30) -> Table:
-    """A shared scale error of 10%, whose matrix was built from the measured y."""
-    x = np.linspace(1, 10, n)
-    y = rng.normal(line(x) * rng.normal(1, 0.1), 1)
-    return Table(x, y, {"ycov": np.eye(n) + 0.1**2 * np.outer(y, y), "scatter": False})
+def scale_error(rng: Generator, n: int = 30, experiments: int = 1) -> Table:
+    """Each experiment has a scale error of 10%, and the matrix was built from the measured y."""
+    x, source = np.linspace(1, 10, n), np.arange(n) % experiments
+    y = rng.normal(line(x) * rng.normal(1, 0.1, experiments)[source], 1)
+    ycov = np.eye(n) + 0.1**2 * np.outer(y, y) * (source == source[:, None])
+    return Table(x, y, {"ycov": ycov, "scatter": False})
+
+
+def step(rng: Generator, n: int = 40, size: float = 4) -> Table:
+    x = np.linspace(0, 10, n)
+    return Table(x, rng.normal(line(x) + size * (x > rng.uniform(1, 9))))
+
+
+def batches(rng: Generator, count: int = 4, each: int = 10) -> Table:
+    """Each stretch of x has its own error, as large as a row's, and the table has no labels."""
+    x = np.linspace(0, 10, count * each)
+    return Table(x, rng.normal(line(x) + rng.normal(size=count).repeat(each)))
+
+
+def far_cluster(rng: Generator, n: int = 30, far: int = 4) -> Table:
+    """A few rows of another kind, at twice the range of the rest."""
+    x = np.r_[rng.normal(20, 1, far), rng.uniform(0, 10, n - far)]
+    return Table(x, rng.normal(np.where(np.arange(n) < far, 8, line(x)), 2))
 
 
 def limits(rng: Generator, n: int = 60, bad: int = 0) -> Table:
@@ -243,6 +261,11 @@ FAULTY: dict[str, Kind] = {
     "counts with extra scatter": partial(counts, extra=0.4),
     "scale error built from y": scale_error,
     "upper limits and outliers": partial(limits, bad=3),
+    "rates, rounded to one decimal": partial(rates, decimals=1),
+    "three scale errors built from y": partial(scale_error, experiments=3),
+    "step of 4 sd in the zero": step,
+    "four batches, without labels": batches,
+    "far cluster": far_cluster,
 }
 
 #: Tables for which the first call is right.

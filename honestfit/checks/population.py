@@ -37,8 +37,8 @@ def skewed_population(r: Residuals) -> Iterator[Finding]:
     if shift > SHIFT and special.chdtrc(6 * len(xerr), 2 * gain) < LEVEL:
         names = " and ".join(np.compress(xerr.any(axis=1), r.data.names))
         yield Finding(
-            f"The true values of {names} are not normal (likelihood-ratio test), which matters with "
-            "unequal errors or with limits. Taking them as normal moves the curve by about "
+            f"The true values of {names} are not normal (likelihood-ratio test), which matters "
+            "with unequal errors or limits. Taking them as normal moves the curve by about "
             f"{shift:.1f} standard errors. Try {MIXTURE}.",
             MIXTURE,
         )

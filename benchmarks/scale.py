@@ -86,6 +86,9 @@ def outputs(keywords: str, n: int) -> list[str]:
         lambda fit: compare({"": fit}),
     ]
 
+    if n == MODELS[keywords]:  # it would only make the fits of other rows, some of them for hours
+        calls.remove(Fit.follow_findings)
+
     def each_call() -> list[float]:
         """A fit keeps what it has worked out, so each call is timed once, on a new fit."""
         fitting, fit = once(lambda: fit_line(x, y, **options))
@@ -141,6 +144,7 @@ def main(limits: bool = False) -> None:
         cases.insert(cases.index(("yerr inadequacy", 1000)), ("yerr inadequacy", 100))
         cases = [(keywords, min(n, MODELS[keywords] // 10)) for keywords, n in cases]
     calls = ["summary", "findings", "follow_findings", "predict", "plot", "compare"]
+    calls = [call for call in calls if not (limits and call == "follow_findings")]
     header = ["Model", "Rows", "Memory", "Fit", *(f"`{call}`" for call in calls)]
     with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
         table("Each call", header, pool.map(outputs, *zip(*cases)))

@@ -37,6 +37,12 @@ class Finding(str):
         return finding
 
 
+def listed(items: list[str]) -> str:
+    """A, B and C."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def name_rows(positions: np.ndarray, index: pd.Index | None = None) -> str:
     """Name rows by their pandas labels, or else by position."""
     if index is None or index.equals(pd.RangeIndex(len(index))):

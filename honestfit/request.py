@@ -152,7 +152,7 @@ class Request:
             )
 
     def _most_rows(self) -> tuple[int, str]:
-        """The most rows that fit in about a minute, and what sets that limit."""
+        """The most rows that fit in a few minutes, and what sets that limit."""
         asked = self.asked
         shared = [name for name in SHARED if name in asked]
         varying = self.scatter == "varying"

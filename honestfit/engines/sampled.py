@@ -63,11 +63,9 @@ class Target:
             residuals = self.curve.misses(curves)
             solved, ln_det = self.solver.solve(values, residuals[:, None])
             ln_p -= (np.vecdot(solved[:, 0], residuals) + ln_det) / 2
-            return (
-                ln_p
-                if without is None
-                else ln_p - self._given_others(solved[:, 0], values)[:, without]
-            )
+            if without is not None:
+                ln_p -= self._given_others(solved[:, 0], values)[:, without]
+            return ln_p
         densities = self._independent(curves, values)
         if without is not None:
             densities.y[:, without] = 0

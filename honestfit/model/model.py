@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from honestfit.messages import listed
 from honestfit.model.curve import Curve
 from honestfit.model.noise import Noise
 from honestfit.model.part import Parameter, Part, Values
@@ -87,8 +88,7 @@ class Model:
         scatter = self.noise.scatter
         plain = [self.noise, scatter] if scatter and scatter.even else [self.noise]
         titles = [part.title for part in self.parts if part.title and part not in plain]
-        *others, last = titles or [plain[-1].title]
-        return f"{', '.join(others)} and {last}" if others else last
+        return listed(titles or [plain[-1].title])
 
     @property
     def color(self) -> str:

@@ -9,7 +9,9 @@ from scipy import fft, optimize
 
 FEWEST = 50  # times. Among fewer, one memory can stand in for two.
 BANDS = 150  # of frequency, at most, each about a tenth higher than the last
-GAIN = 1.0  # in ln likelihood. A walk gains as much by chance on about one AR(1) series in twenty.
+# In ln likelihood. About one AR(1) series in seven gains as much by chance, but a needless walk
+# only widens an interval, where a missed one misleads.
+GAIN = 0.25
 
 
 def hides_a_walk(times: np.ndarray, columns: np.ndarray) -> bool:

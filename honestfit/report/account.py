@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from honestfit.data import Data
 from honestfit.engines import Posterior
-from honestfit.messages import name_rows
+from honestfit.messages import listed, name_rows
 from honestfit.report import rounding, wording
 from honestfit.report.chi2 import ChiSquared
 from honestfit.report.markup import Plain
@@ -158,9 +158,3 @@ class Account:
                 centre, step = np.exp(centre), np.exp(centre) * min(step, 0.1)
             places += rounding.rounded(step, centre)
         return [self.markup.number(place) for place in places]
-
-
-def listed(items: list[str]) -> str:
-    """A, B and C."""
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last

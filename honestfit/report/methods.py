@@ -6,8 +6,9 @@ from importlib.metadata import version
 import pandas as pd
 
 from honestfit.checks.steps import Step
+from honestfit.messages import listed
 from honestfit.report import rounding
-from honestfit.report.account import Account, listed
+from honestfit.report.account import Account
 
 
 def paragraph(account: Account, steps: Sequence[Step], findings: Sequence[str]) -> str:

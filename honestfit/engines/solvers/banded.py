@@ -64,9 +64,8 @@ class Pair:
 
     def __init__(self, weights: np.ndarray, first: Process, second: Process) -> None:
         self._weights = weights
-        self._diagonals = np.column_stack([first.diagonal, second.diagonal]) + weights.reshape(
-            -1, 1
-        )
+        self._diagonals = np.column_stack([first.diagonal, second.diagonal])
+        self._diagonals += weights.reshape(-1, 1)
         self._offs = np.column_stack([first.off, second.off])
         self._root = _banded_root(self._diagonals, weights.ravel(), self._offs)
         pivots = (self._root[0, ::2] * self._root[0, 1::2]).reshape(weights.shape) ** 2

@@ -22,7 +22,7 @@ class Markov(Solver):
     def __init__(self, model: Model, columns: np.ndarray | None) -> None:
         super().__init__(model, columns)
         self._terms = [term for term in self.noise.shared if isinstance(term, Drift)]
-        self.cost *= len(self._terms) ** 2
+        self.cost *= len(self._terms) ** 2  # for twice the unknowns, in twice the bands
         position = self._terms[0].position(self.noise.rows).round(DIGITS)
         self._times, self._time = np.unique(position, return_inverse=True)
         self._order = np.argsort(self._time, kind="stable")

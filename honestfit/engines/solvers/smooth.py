@@ -38,6 +38,7 @@ class Smooth(Solver):
         # Equal errors only scale D, so one spectrum serves every sigma.
         self._even = np.ptp(self.noise.stated) == 0
         self._spectra: dict[float, Spectrum] = {}
+        self._last_modes: dict[tuple[Spectrum, float], tuple[np.ndarray, np.ndarray]] = {}
         self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     def marginalise(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +55,7 @@ class Smooth(Solver):
         solved, ln_det = np.empty((count(values), *columns.shape[1:])), np.empty(count(values))
         weights = self.weights(values)
         for some, spectrum, d, ratio in self._batches(values):
-            powers, modes = spectrum.modes(d)
+            powers, modes = self._modes(spectrum, d)
             scaled, gain = columns[0] / spectrum.noise, 1 / (1 / ratio[:, None] + powers)
             solved[some] = (scaled - (scaled @ modes * gain[:, None]) @ modes.T) * spectrum.noise
             ln_det[some] = np.log1p(ratio[:, None] * powers).sum(axis=1)
@@ -63,10 +64,8 @@ class Smooth(Solver):
     def precision(self, values: Values) -> np.ndarray:
         left = np.empty((count(values), self.n))
         for some, spectrum, d, ratio in self._batches(values):
-            powers, modes = spectrum.modes(d)
-            left[some] = 1 - np.einsum(
-                "pk,nk,nk->pn", 1 / (1 / ratio[:, None] + powers), modes, modes, optimize=True
-            )
+            powers, modes = self._modes(spectrum, d)
+            left[some] = 1 - 1 / (1 / ratio[:, None] + powers) @ modes.T**2
         return left * self.weights(values)
 
     def departures(
@@ -120,6 +119,12 @@ class Smooth(Solver):
             self._spectra[key] = Spectrum(self._x, self._white, noise, self._term.shortest)
         return self._spectra[key]
 
+    def _modes(self, spectrum: "Spectrum", d: float) -> tuple[np.ndarray, np.ndarray]:
+        """Only the last are kept, since they are large."""
+        if (spectrum, d) not in self._last_modes:
+            self._last_modes = {(spectrum, d): spectrum.modes(d)}
+        return self._last_modes[spectrum, d]
+
     def _batches(
         self, values: Values
     ) -> Iterator[tuple[np.ndarray, "Spectrum", float, np.ndarray]]:
@@ -140,7 +145,6 @@ class Spectrum:
     ) -> None:
         self.x, self.noise, self.columns = x, noise, columns / noise
         self._last: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
-        self._modes: dict[float, tuple[np.ndarray, np.ndarray]] = {}
         size = min(order(2, shortest), len(x))
         if len(x) > order(2, 2):
             root = np.zeros((size + len(columns), 0))
@@ -162,14 +166,12 @@ class Spectrum:
 
     def modes(self, d: float) -> tuple[np.ndarray, np.ndarray]:
         """The eigenvalues of K over the noise, and orthogonal columns Φ such that it is ΦΦᵀ."""
-        if d not in self._modes:
-            nodes, to_x = interpolation(self.x, d)
-            powers, shapes = _eigh(kernel(nodes, nodes, d))
-            modes = to_x((shapes * powers**0.5)[:, powers > 1e-15 * powers[-1]])
-            modes /= self.noise[:, None]
-            values, vectors = _eigh(modes.T @ modes)
-            self._modes = {d: (values, modes @ vectors)}  # only the last, since each is large
-        return self._modes[d]
+        nodes, to_x = interpolation(self.x, d)
+        powers, shapes = _eigh(kernel(nodes, nodes, d))
+        modes = to_x((shapes * powers**0.5)[:, powers > 1e-15 * powers[-1]])  # the rest is rounding
+        modes /= self.noise[:, None]
+        values, vectors = _eigh(modes.T @ modes)
+        return values, modes @ vectors
 
     def wiggles(
         self,

@@ -23,7 +23,7 @@ def found(y, times=None):
 @pytest.mark.parametrize("n, rho", [(300, 0), (300, 0.5), (2000, 0.95)])
 def test_one_memory_is_seldom_taken_for_two(n, rho):
     alarms = sum(found(series(seed, n, rho)) for seed in range(30))
-    assert alarms <= stats.binom.ppf(0.999, 30, 0.05)
+    assert alarms <= stats.binom.ppf(0.999, 30, 1 / 7)
 
 
 def test_a_walk_is_found_in_any_order_and_units_and_under_any_trend():

@@ -77,7 +77,7 @@ def fit_line(
         inadequacy: Add a smooth wiggle of size ``m`` and length ``d``, for a curve that may be
             wrong. A pair (shortest, longest) sets the range of ``d``.
         drift: Add rough noise that wanders along x or, given an array, along those times. If
-            the rows show slower wandering behind it, a random walk, ``walk``, is added too.
+            the rows suggest slower wandering behind it, a random walk, ``walk``, is added too.
         groups: A label for each row. Each group has its own height and, where x varies within
             groups, its own slope. The coefficients are those of the population of groups.
         curvature: Add c·(x - mean x)² for each predictor, so that b is the slope at the centre.

@@ -111,7 +111,7 @@ class Walk(Drift):
 
     def sentences(self) -> list[str]:
         return [
-            "The spectrum of the residuals showed slower wandering too (likelihood-ratio test), so "
+            "The spectrum of the residuals suggested slower wandering too (likelihood ratio), so "
             "we added a random walk, with sd walk within the span of the data."
         ]
 

@@ -36,7 +36,9 @@ class Survey:
         optima, chi2 = self.misfit.descend(starts)
         self._least = chi2.min()
         near = chi2 - self._least < 2 * self.rise(FAINT)
-        optima, chi2 = optima[near], chi2[near]
+        if (unsettled := near & (chi2 - self._least > 1e-3)).any():  # some may be on their way down
+            optima[unsettled], chi2[unsettled] = self.misfit.descend(optima[unsettled], goal=np.inf)
+        optima, chi2, self._least = optima[near], chi2[near], chi2.min()
 
         # The centre only places the sampler's coordinates, so the pull is no part of the prior.
         weak = Pull.towards(start, shape)

@@ -1,6 +1,6 @@
 """A pytest plugin that lets one run of each notebook serve both nbval and the browser tests.
 
-It keeps the outputs of each notebook that passes in the book's cache. The browser tests come last,
+It keeps the outputs of each notebook that passes in the book's cache. The browser tests come later,
 and build their pages from there.
 """
 
@@ -21,8 +21,14 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """The notebooks are collected first. Put the tests that need the built book last."""
-    items.sort(key=lambda item: "book" in getattr(item, "fixturenames", ()))
+    """Long jobs first, so that the workers finish together."""
+
+    def place(item: pytest.Item) -> int:
+        if isinstance(item, IPyNbCell) or item.path.parent.name == "tools":
+            return 0  # the tools' tests fill the time until every notebook has run
+        return 1 if "book" in getattr(item, "fixturenames", ()) else 2
+
+    items.sort(key=place)
 
 
 @pytest.hookimpl(wrapper=True)

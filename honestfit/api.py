@@ -64,7 +64,7 @@ def fit_line(
             it out if x is a value that you set, about which the true x varies.
         xy_correlation: The correlation of each row's errors in x and y.
         population: How many normal distributions describe the true x, with ``xerr``. Take 3 if x
-            is skewed and its errors vary with it.
+            is skewed, and either its errors vary with it or some y are limits.
         upper_limits: True in each row where y is an upper limit. A threshold of 3 sigma goes in y
             as it is, with a third of it in ``yerr``. If a limit is the measurement plus 3 sigma,
             subtract that and enter an ordinary row. A limit whose ``yerr`` is NaN takes the median

@@ -55,9 +55,9 @@ class Fit:
 
     @property
     def chi_squared(self) -> chi2.ChiSquared:
-        """The least χ² with the stated errors alone: its ``value``, ``dof`` and ``reduced`` (MSWD).
+        """The ``value``, ``dof`` and ``reduced`` (MSWD) of the least χ² with stated errors alone.
 
-        It is that of the classical fit, which has no scatter, prior or outlier: weighted least
+        It is that of the classical fit, with no scatter, prior or outlier. That is weighted least
         squares, generalised for ``ycov``, or York's for ``xerr``. A power law's is in logarithms.
         """
         if self._chi_squared is None:
@@ -121,7 +121,7 @@ class Fit:
 
     @property
     def history(self) -> pd.DataFrame:
-        """Each step of ``follow_findings``: the slope, its 95% interval and the finding to cure."""
+        """The slope, its 95% interval and the finding, at each step of ``follow_findings``."""
         return steps.history(self._steps, self._slopes())
 
     def invert(self, y: Any, *, repeats: int = 1, yerr: Any = None) -> np.ndarray:

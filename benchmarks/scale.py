@@ -86,7 +86,7 @@ def outputs(keywords: str, n: int) -> list[str]:
         lambda fit: compare({"": fit}),
     ]
 
-    if n == MODELS[keywords]:  # it would only make the fits of other rows, some of them for hours
+    if n == MODELS[keywords]:  # its refits are timed in other rows, or would take hours
         calls.remove(Fit.follow_findings)
 
     def each_call() -> list[float]:

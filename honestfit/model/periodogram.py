@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft, optimize
 
 FEWEST = 50  # times. Among fewer, one memory can stand in for two.
-BANDS = 150  # of frequency, at most, each about a tenth higher than the last
+BANDS = 150  # of frequency, at most, evenly spaced in its logarithm
 # In ln likelihood. About one AR(1) series in seven gains as much by chance, but a needless walk
 # only widens an interval, where a missed one misleads.
 GAIN = 0.25
@@ -16,21 +16,21 @@ GAIN = 0.25
 
 def hides_a_walk(times: np.ndarray, columns: np.ndarray) -> bool:
     """A likelihood-ratio test. ``columns`` holds the curve's terms, then the residuals."""
-    if len(np.unique(times)) < FEWEST + len(columns):
+    _, place, repeats = np.unique(times, return_inverse=True, return_counts=True)
+    if len(repeats) < FEWEST + len(columns):
         return False
-    power = _Periodogram(times, columns)
-    shares, ln_memories = np.linspace(-6, 6, 7), np.linspace(-0.7, np.log(power.count), 8)
-    without = power.least_misfit(ln_memories, shares)
-    return without - power.least_misfit(ln_memories, shares, np.linspace(-4, 2, 4)) > GAIN
+    power = _Periodogram(np.array([np.bincount(place, column) for column in columns]) / repeats)
+    ln_memories, ln_whites = np.linspace(-0.7, np.log(len(repeats)), 8), np.linspace(-6, 6, 7)
+    without = power.least_misfit(ln_memories, ln_whites)
+    return without - power.least_misfit(ln_memories, ln_whites, np.linspace(-4, 2, 4)) > GAIN
 
 
 class _Periodogram:
     """The products of the columns' cosine transforms, summed in bands of frequency."""
 
-    def __init__(self, times: np.ndarray, columns: np.ndarray) -> None:
-        _, place, repeats = np.unique(times, return_inverse=True, return_counts=True)
-        self.count = count = len(repeats)
-        means = np.array([np.bincount(place, column) for column in columns]) / repeats
+    def __init__(self, means: np.ndarray) -> None:
+        """``means`` holds each column's mean at each time, in order."""
+        self._count = count = means.shape[1]
         waves = fft.dct(means / np.abs(means).max(axis=1, keepdims=True, initial=1e-300))[:, 1:]
         # A constant is no wave, so the intercept drops out.
         _, sizes, terms = np.linalg.svd(waves[:-1], full_matrices=False)
@@ -60,8 +60,8 @@ class _Periodogram:
         power = (1 - kept**2) / ((1 - kept) ** 2 + 4 * kept * self._sines)
         power += np.exp(ln_white)[:, None]
         if ln_walk is not None:
-            power += np.exp(ln_walk)[:, None] * 1.5 / (self.count * self._sines)
+            power += np.exp(ln_walk)[:, None] * 1.5 / (self._count * self._sines)
         gram = np.tensordot(1 / power, self._products, 1)
         terms, whole = (np.linalg.slogdet(g)[1] for g in (gram[:, :-1, :-1], gram))
-        dof = self.count - gram.shape[1]
+        dof = self._count - gram.shape[1]
         return (np.log(power) @ self._widths + terms + dof * (whole - terms)) / 2

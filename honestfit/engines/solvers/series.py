@@ -6,6 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from honestfit.engines.solvers.base import batches
+
 CHUNK = 4096  # rows at a time
 
 
@@ -34,7 +36,7 @@ def interpolation(x: np.ndarray, d: float) -> tuple[np.ndarray, Callable[[np.nda
 
     def to_x(values: np.ndarray) -> np.ndarray:
         terms, result = to_series @ values, np.empty((len(x), values.shape[1]))
-        for rows in (slice(start, start + CHUNK) for start in range(0, len(x), CHUNK)):
+        for rows in batches(len(x), 1, CHUNK):
             result[rows] = chebyshev.chebvander((x[rows] - middle) / half, size - 1) @ terms
         return result
 
